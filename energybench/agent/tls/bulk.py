@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..errors import Failed
+from ..payloads import buffer_of
 from ..tape import Tape
 from ..workload import Observation
 from . import http
 from .connection import Connection
 from .ends import TlsEnd
 from .exchange import Exchange
-from .library import buffer_of
 from .params import SERVER_NAME
 from .site import Site
 from .trace import Message

@@ -4,6 +4,8 @@ import ctypes
 import os
 
 from ..errors import Failed, Invalid, Unsupported
+from ..openssl import pkey
+from ..openssl.evp import Missing
 from ..openssl.library import NEWER_OPENSSL
 from ..workload import Context
 from .algorithms import Key, find_key
@@ -251,11 +253,10 @@ class Contexts:
             c.DH_set0_pqg(dh, c.BN_get_rfc2409_prime_1024(None), None, c.BN_bin2bn(b"\2", 1, None))
             self._require(c.SSL_CTX_ctrl(ctx, _SET_DH, 0, dh), "setting the DH group")
             return
-        maker, made = c.EVP_PKEY_CTX_new_from_name(None, b"DH", None), ctypes.c_void_p()
-        if not maker:
-            raise self._lacks("Diffie-Hellman")
-        self._library.own(maker, c.EVP_PKEY_CTX_free, "making a DH group")
-        c.EVP_PKEY_paramgen_init(maker)
-        c.EVP_PKEY_CTX_set_group_name(maker, group.encode())
-        self._require(c.EVP_PKEY_paramgen(maker, ctypes.byref(made)), f"making {group}")
-        self._require(c.SSL_CTX_set0_tmp_dh_pkey(ctx, made), f"setting {group}")
+        openssl = self._library.openssl
+        try:
+            maker = pkey.generator(openssl, self._library.owned, "DH", group, "paramgen")
+        except Missing as missing:
+            raise self._lacks(f"Diffie-Hellman in {group}") from missing
+        parameters = pkey.generate(openssl, maker)
+        self._require(c.SSL_CTX_set0_tmp_dh_pkey(ctx, parameters), f"setting {group}")

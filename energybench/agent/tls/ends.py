@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..cfunctions import Function
+from ..payloads import buffer_of
 from ..steps import StepFailed
 from ..tape import Argument, Expected, Result, Tape
 from .contexts import Contexts
 from .failures import EARLY_DATA, RESUMPTION, handshake_failure
-from .library import Library, buffer_of
+from .library import Library
 from .params import MAX_RECORD_BYTES, TlsParams
 from .target import is_address
 from .wires import Wire

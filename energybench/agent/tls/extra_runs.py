@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 
 from .. import sockets
+from ..openssl import pkey
 from ..tape import Tape
 from ..workload import Observation
 from .algorithms import Key
@@ -14,7 +15,6 @@ from .library import Library
 from .trace import Message
 
 _SIGNED_BYTES = 130  # TLS 1.3's preamble and a SHA-256 transcript
-_PSS_PADDING, _SALT_AS_DIGEST = 6, -1
 
 
 class ExtraSignatures(Exchange):
@@ -42,9 +42,10 @@ class ExtraSignatures(Exchange):
         signer = tape.call(c.EVP_MD_CTX_new)
         tape.call(c.EVP_DigestSignInit, signer, settings, digest, None, private_key, expect=1)
         if self._key.algorithm == "RSA":
-            loaded = tape.load(settings, "the signer's settings", (1, ctypes.c_size_t(-1).value))
-            tape.call(c.EVP_PKEY_CTX_set_rsa_padding, loaded, _PSS_PADDING, expect=1)
-            tape.call(c.EVP_PKEY_CTX_set_rsa_pss_saltlen, loaded, _SALT_AS_DIGEST, expect=1)
+            loaded = tape.load(settings, "the signer's settings", pkey.ANY_POINTER)
+            padding, salt = pkey.RSA_PADDINGS["pss"], pkey.SALT_AS_LONG_AS_THE_DIGEST
+            tape.call(c.EVP_PKEY_CTX_set_rsa_padding, loaded, padding, expect=1)
+            tape.call(c.EVP_PKEY_CTX_set_rsa_pss_saltlen, loaded, salt, expect=1)
         tape.call(sockets.calls().memcpy, length, room, ctypes.sizeof(room))
         signed = (os.urandom(_SIGNED_BYTES), _SIGNED_BYTES)
         tape.call(c.EVP_DigestSign, signer, bytes(room.value), length, *signed, expect=1)

@@ -5,6 +5,7 @@ import ctypes
 from typing import Any
 
 from ..cfunctions import Function
+from ..openssl import pkey
 from ..openssl.library import OpenSSL
 
 _PROTOTYPES = """
@@ -94,23 +95,6 @@ _PROTOTYPES = """
     int X509_VERIFY_PARAM_set1_host(ptr, str, size_t)
     int X509_VERIFY_PARAM_set1_ip_asc(ptr, str)
     str X509_verify_cert_error_string(long)
-    void EVP_PKEY_free(ptr)
-    int EVP_PKEY_get_bits(ptr)
-    int EVP_PKEY_get_size(ptr)
-    str EVP_PKEY_get0_type_name(ptr)
-    int EVP_PKEY_get_group_name(ptr, ptr, size_t, ptr)
-    ptr EVP_PKEY_CTX_new_from_name(ptr, str, str)
-    void EVP_PKEY_CTX_free(ptr)
-    int EVP_PKEY_paramgen_init(ptr)
-    int EVP_PKEY_CTX_set_group_name(ptr, str)
-    int EVP_PKEY_paramgen(ptr, ptr)
-    int EVP_PKEY_CTX_set_rsa_padding(ptr, int)
-    int EVP_PKEY_CTX_set_rsa_pss_saltlen(ptr, int)
-    ptr EVP_get_digestbyname(str)
-    ptr EVP_MD_CTX_new()
-    void EVP_MD_CTX_free(ptr)
-    int EVP_DigestSignInit(ptr, ptr, ptr, ptr, ptr)
-    int EVP_DigestSign(ptr, ptr, ptr, ptr, size_t)
     ptr DH_new()
     void DH_free(ptr)
     int DH_set0_pqg(ptr, ptr, ptr, ptr)
@@ -126,7 +110,7 @@ class Library:
 
     def __init__(self, openssl: OpenSSL) -> None:
         self.openssl = openssl
-        self.c = openssl.bind(_PROTOTYPES)
+        self.c = openssl.bind(_PROTOTYPES + pkey.PROTOTYPES)
         self.owned = contextlib.ExitStack()
 
     def own(self, pointer: int | None, free: Function, doing: str) -> int:

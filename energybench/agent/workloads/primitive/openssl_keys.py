@@ -2,14 +2,13 @@
 
 import contextlib
 import ctypes
-import functools
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...cfunctions import Functions, libc
+from ...cfunctions import libc
 from ...errors import Failed, UnknownName
-from ...openssl import evp
+from ...openssl import evp, pkey
 from ...openssl.library import OpenSSL
 from ...steps import StepFailed
 from ...tape import Argument, Tape
@@ -18,57 +17,10 @@ from . import names
 from .params import Params
 from .public_key import Inputs
 
-_PADDINGS = {"pkcs1": 1, "oaep": 4, "pss": 6}
-_SALT_AS_LONG_AS_THE_DIGEST = -1
 _ROOM_BYTES = 2**16  # the longest result, a signature of SLH-DSA-256f, has 49,856
 _MEMORY = "ptr memcpy(ptr, ptr, size_t)"
-_PROTOTYPES = """
-    ptr EVP_PKEY_CTX_new_from_name(ptr, str, str)
-    ptr EVP_PKEY_CTX_new_from_pkey(ptr, ptr, str)
-    void EVP_PKEY_CTX_free(ptr)
-    void EVP_PKEY_free(ptr)
-    int EVP_PKEY_get_bits(ptr)
-    int EVP_PKEY_keygen_init(ptr)
-    int EVP_PKEY_paramgen_init(ptr)
-    int EVP_PKEY_generate(ptr, ptr)
-    int EVP_PKEY_CTX_set_group_name(ptr, str)
-    int EVP_PKEY_CTX_set_rsa_keygen_bits(ptr, int)
-    int EVP_PKEY_CTX_set_dsa_paramgen_bits(ptr, int)
-    int EVP_PKEY_CTX_set_dsa_paramgen_q_bits(ptr, int)
-    int EVP_PKEY_CTX_set_rsa_padding(ptr, int)
-    int EVP_PKEY_CTX_set_rsa_pss_saltlen(ptr, int)
-    int EVP_PKEY_CTX_set_rsa_oaep_md(ptr, ptr)
-    int EVP_PKEY_CTX_set_signature_md(ptr, ptr)
-    ptr EVP_get_digestbyname(str)
-    int EVP_PKEY_sign_init(ptr)
-    int EVP_PKEY_sign(ptr, ptr, ptr, ptr, size_t)
-    int EVP_PKEY_verify_init(ptr)
-    int EVP_PKEY_verify(ptr, ptr, size_t, ptr, size_t)
-    int EVP_PKEY_encrypt_init(ptr)
-    int EVP_PKEY_encrypt(ptr, ptr, ptr, ptr, size_t)
-    int EVP_PKEY_decrypt_init(ptr)
-    int EVP_PKEY_decrypt(ptr, ptr, ptr, ptr, size_t)
-    int EVP_PKEY_derive_init(ptr)
-    int EVP_PKEY_derive_set_peer(ptr, ptr)
-    int EVP_PKEY_derive(ptr, ptr, ptr)
-    int EVP_PKEY_encapsulate_init(ptr, ptr)
-    int EVP_PKEY_encapsulate(ptr, ptr, ptr, ptr, ptr)
-    int EVP_PKEY_decapsulate_init(ptr, ptr)
-    int EVP_PKEY_decapsulate(ptr, ptr, ptr, ptr, size_t)
-    ptr EVP_MD_CTX_new()
-    void EVP_MD_CTX_free(ptr)
-    int EVP_DigestSignInit(ptr, ptr, ptr, ptr, ptr)
-    int EVP_DigestSign(ptr, ptr, ptr, ptr, size_t)
-    int EVP_DigestVerifyInit(ptr, ptr, ptr, ptr, ptr)
-    int EVP_DigestVerify(ptr, ptr, size_t, ptr, size_t)
-"""
 # DSA's parameters take up to minutes to find, so the cases of one worker share them.
 _dsa_parameters: dict[str, int] = {}
-
-
-@functools.cache
-def _bind(openssl: OpenSSL) -> Functions:
-    return openssl.bind(_PROTOTYPES)
 
 
 class _Output:
@@ -88,7 +40,7 @@ class _Output:
 
 class Keys:
     def __init__(self, openssl: OpenSSL, params: Params) -> None:
-        self._openssl, self._params, self._c = openssl, params, _bind(openssl)
+        self._openssl, self._params, self._c = openssl, params, pkey.bind(openssl)
         self._owned = contextlib.ExitStack()
         self._result, self._secret = _Output(), _Output()
         self._hashed = params.algorithm.startswith(("rsa", "dsa", "ecdsa"))
@@ -122,8 +74,7 @@ class Keys:
         if operation in ("keygen", "paramgen"):
             made, nothing = ctypes.c_void_p(), ctypes.c_void_p()
             tape.call(self._c.EVP_PKEY_generate, self._generator(operation), made, expect=1)
-            most = ctypes.c_size_t(-1).value
-            tape.call(self._c.EVP_PKEY_free, tape.load(made, "the new key", (1, most)))
+            tape.call(self._c.EVP_PKEY_free, tape.load(made, "the new key", pkey.ANY_POINTER))
             tape.call(libc(_MEMORY).memcpy, made, nothing, ctypes.sizeof(made))
         else:
             self._record(tape, operation, key, inputs)
@@ -175,15 +126,14 @@ class Keys:
         self._set(start(context, *[None] * (len(start.argument_types) - 1)), f"{operation}_init")
         digest = c.EVP_get_digestbyname(self._digest_name.encode())
         if padding:
-            self._set(c.EVP_PKEY_CTX_set_rsa_padding(context, _PADDINGS[padding]), padding)
+            self._set(c.EVP_PKEY_CTX_set_rsa_padding(context, pkey.RSA_PADDINGS[padding]), padding)
         if operation in ("sign", "verify"):
             self._set(c.EVP_PKEY_CTX_set_signature_md(context, digest), self._digest_name)
         if padding == "oaep":
             self._set(c.EVP_PKEY_CTX_set_rsa_oaep_md(context, digest), self._digest_name)
         if padding == "pss":
-            self._set(
-                c.EVP_PKEY_CTX_set_rsa_pss_saltlen(context, _SALT_AS_LONG_AS_THE_DIGEST), "PSS"
-            )
+            salt = pkey.SALT_AS_LONG_AS_THE_DIGEST
+            self._set(c.EVP_PKEY_CTX_set_rsa_pss_saltlen(context, salt), "PSS")
         return context
 
     def _generator(self, operation: str) -> int:
@@ -192,12 +142,14 @@ class Keys:
         if (kind, operation) == ("DSA", "keygen"):
             if algorithm not in _dsa_parameters:
                 _dsa_parameters[algorithm] = self._generate(self._generator("paramgen"))
-            context = c.EVP_PKEY_CTX_new_from_pkey(None, _dsa_parameters[algorithm], None)
-        else:
-            context = c.EVP_PKEY_CTX_new_from_name(None, kind.encode(), None)
-        if not context:
-            raise self._missing()
-        self._set(getattr(c, f"EVP_PKEY_{operation}_init")(self._own(context)), f"{operation}_init")
+            parameters = _dsa_parameters[algorithm]
+            context = self._own(c.EVP_PKEY_CTX_new_from_pkey(None, parameters, None))
+            self._set(c.EVP_PKEY_keygen_init(context), "keygen_init")
+            return context
+        try:
+            context = pkey.generator(self._openssl, self._owned, kind, group, operation)
+        except evp.Missing as missing:
+            raise self._missing() from missing
         if kind == "RSA":
             self._set(c.EVP_PKEY_CTX_set_rsa_keygen_bits(context, int(algorithm[3:])), algorithm)
         if operation == "paramgen":
@@ -205,20 +157,16 @@ class Keys:
             self._set(c.EVP_PKEY_CTX_set_dsa_paramgen_bits(context, bits), algorithm)
             subgroup_bits = names.DSA_SUBGROUP_BITS[bits]
             self._set(c.EVP_PKEY_CTX_set_dsa_paramgen_q_bits(context, subgroup_bits), algorithm)
-        if group and c.EVP_PKEY_CTX_set_group_name(context, group.encode()) <= 0:
-            raise self._missing()
-        return int(context)
+        return context
 
     def _generate(self, context: int) -> int:
-        made = ctypes.c_void_p()
         try:
-            self._set(self._c.EVP_PKEY_generate(context, ctypes.byref(made)), "making a key")
+            return pkey.generate(self._openssl, context)
         except Failed as failure:
             # A curve's name is first looked at here.
             if re.search("invalid curve|unknown group", failure.cause):
                 raise self._missing() from failure
             raise
-        return made.value or 0
 
     def _missing(self) -> Exception:
         missing = evp.Missing(self._openssl, self._params.algorithm)
