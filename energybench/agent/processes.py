@@ -5,6 +5,7 @@ import functools
 import os
 import signal
 import time
+from dataclasses import dataclass
 
 from .cfunctions import libc
 
@@ -24,32 +25,42 @@ def end_with_parent() -> None:
     libc(_PRCTL).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
 
 
+@dataclass(frozen=True)
+class Census:
+    """It holds until a process is born or one of these goes, as nothing is reaped till then."""
+
+    newest_pid: int  # of the whole machine; 0 where a sandbox hides it
+    clocks: list[int]  # of each one's CPU time
+    reaped_ns: int  # the CPU time of the children that they have reaped
+
+
 class Descendants:
     def __init__(self, root_pid: int, with_root: bool = False) -> None:
         self._root_pid = root_pid
         self._ours = [root_pid] if with_root else []  # each after its parent
         self._seen: set[int] = set()
-        self._newest_pid = b""
-        self._reaped_ns = 0
+        self._census = Census(0, [], 0)
         self._tick_ns = 10**9 // os.sysconf("SC_CLK_TCK")
 
     def cpu_ns(self) -> int:
         """Sum their CPU time, with that of the children that they have reaped."""
-        newest_pid = os.pread(_load_average(), 128, 0).rpartition(b" ")[2]
-        if newest_pid == self._newest_pid:
-            # Nothing was born, so unless one has gone, nothing was reaped. This is polled often.
+        if 0 < self._census.newest_pid == _newest_pid():  # this is polled often
             with contextlib.suppress(OSError):
-                return self._reaped_ns + sum(map(_own_cpu_ns, self._ours))
-        self._newest_pid = newest_pid
-        self._reaped_ns = own_ns = 0
-        # Parents first: a child that is reaped meanwhile is then missed once, never doubled.
-        for pid in self.pids():
-            with contextlib.suppress(OSError, IndexError):
-                stat = _stat(pid)
-                ticks = int(stat[_REAPED_USER_TICKS]) + int(stat[_REAPED_SYSTEM_TICKS])
-                own_ns += _own_cpu_ns(pid)
-                self._reaped_ns += ticks * self._tick_ns
-        return self._reaped_ns + own_ns
+                return self._census.reaped_ns + sum(map(time.clock_gettime_ns, self._census.clocks))
+        self._census = self.census()
+        total_ns = self._census.reaped_ns
+        for clock in self._census.clocks:
+            with contextlib.suppress(OSError):  # reaped meanwhile: missed once, never doubled
+                total_ns += time.clock_gettime_ns(clock)
+        return total_ns
+
+    def census(self) -> Census:
+        newest_pid, clocks, reaped_ticks = _newest_pid(), [], 0
+        for pid in self.pids():  # parents first, or a child's reaped time could count twice
+            if stat := _stat(pid):
+                reaped_ticks += int(stat[_REAPED_USER_TICKS]) + int(stat[_REAPED_SYSTEM_TICKS])
+            clocks.append(~pid << 3 | 2)  # the clock that clock_getcpuclockid names
+        return Census(newest_pid, clocks, reaped_ticks * self._tick_ns)
 
     def end(self, patience_s: float = 2.0) -> None:
         """Ask them to end, then kill those that have not."""
@@ -78,12 +89,12 @@ class Descendants:
 
 
 @functools.cache
-def _load_average() -> int:
+def load_average_descriptor() -> int:
     return os.open("/proc/loadavg", os.O_RDONLY)
 
 
-def _own_cpu_ns(pid: int) -> int:
-    return time.clock_gettime_ns(~pid << 3 | 2)  # the clock that clock_getcpuclockid names
+def _newest_pid() -> int:
+    return int(os.pread(load_average_descriptor(), 128, 0).split()[-1])
 
 
 def _stat(pid: int) -> list[bytes]:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from typing import Any
 
-from . import instructions, processes, reach, sensors
+from . import instructions, polling, processes, reach, sensors
 from .channel import Channel, Closed, answer, end_on_signals, ignore_signals
 from .clock import now_ns
 from .launch import GREETING, python_arguments
@@ -25,7 +25,7 @@ class Services:
     """Each public method is a request that the controller can make."""
 
     def __init__(self) -> None:
-        self._pollers: list[sensors.Poller] = []
+        self._pollers: list[polling.NativePoller | polling.PythonPoller] = []
         self._listeners: list[socket.socket] = []
 
     def ping(self) -> int:
@@ -41,7 +41,7 @@ class Services:
         return sensors.run_command(command)
 
     def poll(self, **request: Any) -> int:
-        self._pollers.append(sensors.Poller(**request))
+        self._pollers.append(polling.start(**request))
         return len(self._pollers) - 1
 
     def take(self, poller: int) -> object:

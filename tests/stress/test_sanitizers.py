@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from energybench.agent import polling
+from energybench.agent.processes import Descendants
 from energybench.agent.workloads.primitive import Params, snow3g
 from support.in_process import prepared_worker, trial
 from support.stress import EVERY_WORKLOAD, sized, time_cap
@@ -47,12 +49,12 @@ def sanitized(folder, job):
     )
 
 
-def test_the_tape_and_snow3g_are_clean_and_an_overrun_would_show(tmp_path):
+def test_our_c_is_clean_and_an_overrun_would_show(tmp_path):
     (tmp_path / "more.toml").write_text(MORE_CASES)
     done = sanitized(tmp_path, "use")
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     built = {path.name.split("-")[0]: path.read_bytes() for path in tmp_path.glob("*/*.so")}
-    assert built.keys() >= {"tape", "snow3g", "psk"}
+    assert built.keys() >= {"tape", "snow3g", "psk", "poll"}
     assert all(b"__asan_init" in code for code in built.values())
     assert b"__ubsan_handle" in built["tape"]
     assert "heap-buffer-overflow" in sanitized(tmp_path, "overrun").stderr
@@ -66,7 +68,19 @@ def apply(algorithm, form, key, message, bits):
     return cipher.apply(key, key[::-1], exact, bits)
 
 
+def poll():
+    Path("long").write_bytes(bytes(70_000))
+    Path("odd").write_bytes(bytes(7))
+    for files in (["long", "long"], ["odd", "absent", "/sys/devices/system/cpu/online"]):
+        poller = polling.NativePoller(10**5, files, Descendants(os.getpid(), with_root=True))
+        for _ in range(sized(quick=20, full=2000)):
+            subprocess.run(["sleep", "0.01"])  # a birth, which calls for a new census
+            poller.take()
+        poller.stop()
+
+
 def use():
+    poll()
     for suite_file in (EVERY_WORKLOAD, Path("more.toml")):
         worker, names = prepared_worker(suite_file)
         for name in names:

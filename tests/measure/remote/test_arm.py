@@ -18,6 +18,8 @@ pytestmark = [
 ]
 ROOT = Path(__file__).resolve().parents[3]
 AGENT_TESTS = (
+    "test_polling.py::test_each_file_gives_its_text_or_none",
+    "test_polling.py::test_it_keeps_to_the_period_and_stops",
     "test_facts.py",
     "test_tape.py",
     "test_tls_options.py",
