@@ -1,6 +1,7 @@
 """Put a logger's export on a run's clock, by the load patterns that the run played."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from energybench.analysis.latency import LEAST_CORRELATION, fit_latency
 from energybench.errors import InputError
 from energybench.power.meter import MeterInfo, Notice, SampleKind, Timing
 from energybench.power.samples import Floats, Ints, Samples
-from energybench.store.records import Pattern, Run, Segment
+from energybench.store.records import Pattern, Plan, Run, Segment
 from energybench.traces.integral import step_energies_j
 from energybench.traces.options import Kind
 from energybench.traces.slips import slip_s
@@ -19,6 +20,7 @@ from energybench.traces.trace import Trace
 MOST_DRIFT = 0.02  # of the logger's clock; one that counts rows can be this far off
 _LONE_CORRELATION = 0.8  # chance can reach 0.6 for one pattern, but not for two in their places
 _UNMEASURED_DRIFT = 1e-3
+_NOTABLE_LOSS = 0.02
 _MOST_GRID_POINTS = 2 * 10**7
 _FINEST_PERIOD_S = 0.005  # the guards' margins are wider, so aligning more finely gains nothing
 
@@ -37,6 +39,7 @@ class _Match:
     middle_ns: int  # of a pattern, on the device's clock
     logged_s: float  # the same moment on the logger's
     correlation: float
+    lag_s: float = 0.0  # of the logger's smoothing, once the match is refined
 
 
 def with_trace(run: Run, trace: Trace, name: str) -> Run:
@@ -126,9 +129,8 @@ def _refine(edges_ns: Ints, log: _Log, match: _Match, rate: float) -> _Match:
     )
     stamps_ns = match.middle_ns + np.rint(since_s[near] * 1e9).astype(np.int64)
     fit = fit_latency(counter, Samples.block(0, stamps_ns, log.energy_j[near]), edges_ns)
-    return _Match(
-        match.middle_ns, match.logged_s + (fit.latency_s - late_s) * rate, fit.correlation
-    )
+    logged_s = match.logged_s + (fit.latency_s - late_s) * rate
+    return _Match(match.middle_ns, logged_s, fit.correlation, fit.lag_s)
 
 
 def _with_log(
@@ -147,6 +149,7 @@ def _with_log(
             message = f"{name} holds one load pattern only, so its clock's drift is unknown, "
             message += f"and trials over {reach_s:.3g} s from it are left out"
             notices.append(Notice("unaligned", message))
+        notices += _smoothing(segment.rig.plan, _lag_s(found, trace), name)
         kept = np.abs(since_s) <= reach_s
         stamps_ns = found[0].middle_ns + np.rint(since_s[kept] * 1e9).astype(np.int64)
         samples = Samples.block(0, stamps_ns, value[kept])
@@ -169,9 +172,30 @@ def _with_log(
         raise InputError(
             f"{name} shows some trials {off_s:.2g} s from where its load patterns put them, so "
             "it has lost rows or its clock has jumped",
-            "export it with a time stamp on each row, from a clock that is not set meanwhile",
+            "export it with a time stamp on each row, from a clock that is not set meanwhile; "
+            "if the logger smooths its readings, measure again with --meter none,lag=SECONDS",
         )
     return aligned
+
+
+def _lag_s(found: list[_Match], trace: Trace) -> float:
+    """Return the logger's own lag. Trapezoids blur an edge by half a step, which fits as lag."""
+    blur_s = trace.step_s / 2 if trace.kind is Kind.INSTANT else 0.0
+    return math.sqrt(max(min(match.lag_s for match in found) ** 2 - blur_s**2, 0.0))
+
+
+def _smoothing(plan: Plan, lag_s: float, name: str) -> list[Notice]:
+    """Warn if a load's tail outlasts the guard: it is then lost, and raises the idle power too."""
+    guard_s = max(plan.guard_after_s - plan.guard_before_s / 2, 0.0)  # less half a row's width
+    late_s = lag_s * math.exp(-guard_s / lag_s) if lag_s else 0.0
+    counted_s = plan.guard_before_s + plan.window_s + plan.guard_after_s
+    if late_s * (1 + counted_s / (2 * plan.idle_s)) <= _NOTABLE_LOSS * plan.window_s:
+        return []
+    message = (
+        f"{name} smooths its readings over {lag_s:.2g} s, which the run's guards do not allow "
+        f"for, so every surplus reads low; measure again with lag={lag_s:.2g} in --meter none"
+    )
+    return [Notice("smoothed", message)]
 
 
 def _regular(trace: Trace, log: _Log) -> tuple[SampleKind, Floats, Floats, float]:

@@ -15,7 +15,9 @@ from energybench.store.records import Segment, Trial
 
 _GROUP_TRIALS = 5
 _CLEAR_CORRELATION = 0.7  # weaker loads say nothing about their place
-_LEAST_GAIN = 0.1  # of correlation, over the best shift that the guards absorb
+# How much more of the power the best shift within the guards must leave unexplained than the best
+# of all. A ratio, so that a clean log shows a small slip, and a noisy one raises no false alarm.
+_LEAST_MISFIT = 1.3
 _STEPS = 40  # in one trial, idle included
 
 
@@ -26,8 +28,9 @@ def slip_s(segment: Segment, meter: int, planned: MeterInfo) -> float | None:
     if not trials or not len(curve.knots_s):
         return None
     at, plan = place(segment, info, curve, trials), segment.rig.plan
-    early_s = plan.guard_before_s - planned.period_s / 4
-    late_s = max(plan.guard_after_s - tail_s(planned) - planned.period_s / 4, early_s)
+    # A guard also has to hold a row's own width, so only a part of it is left for a shift.
+    early_s = plan.guard_before_s - planned.period_s * 0.75
+    late_s = max(plan.guard_after_s - tail_s(planned) - planned.period_s / 2, early_s)
     lengths_s = at.last_s - at.first_s
     rows = np.flatnonzero(curve.covers(at.first_s - lengths_s, at.last_s + lengths_s))
     slips_s = []
@@ -35,10 +38,12 @@ def slip_s(segment: Segment, meter: int, planned: MeterInfo) -> float | None:
         grid_s = np.linspace(at.first_s[group], at.last_s[group], _STEPS + 1, axis=1)
         on_s = np.clip(grid_s, at.start_s[group, None], at.end_s[group, None])
         load = np.diff(on_s) / np.diff(grid_s)
-        absorbed = _correlations(curve, grid_s, load, np.linspace(-early_s, late_s, 9))
-        shifts_s = np.linspace(-0.6, 0.6, _STEPS + 1) * lengths_s[group].min()
+        shifts_s = np.linspace(-0.6, 0.6, 3 * _STEPS + 1) * lengths_s[group].min()
+        shifts_s = np.append(shifts_s, (-early_s, late_s))
         shifted = _correlations(curve, grid_s, load, shifts_s)
-        if shifted.max() >= max(_CLEAR_CORRELATION, absorbed.max() + _LEAST_GAIN):
+        absorbed = shifted[(-early_s <= shifts_s) & (shifts_s <= late_s)]
+        best, within = shifted.max(), max(absorbed.max(), 0.0)
+        if best >= _CLEAR_CORRELATION and 1 - within**2 > _LEAST_MISFIT * (1 - best**2):
             slips_s.append(abs(float(shifts_s[shifted.argmax()])))
     return max(slips_s, default=None)
 

@@ -16,7 +16,9 @@ NONE = DRIVER.create(None, Options(), None).start()
 CLOCK_AHEAD_S = 7.5 * 3600
 
 
-def logged_run(path, seed, drift=300e-6, rate_hz=4, until=1.0, patterns=2, loads=FOUR_EQUAL):
+def logged_run(
+    path, seed, drift=300e-6, rate_hz=4, until=1.0, patterns=2, loads=FOUR_EQUAL, lag_s=0.03
+):
     """Return a virtual bench, its run with no meter, and write what a logger beside it exports."""
     bench = VirtualBench(plan_trials([NONE], Settings(), NONE.period_s / 4), loads, seed=seed)
     edges_ns = []
@@ -30,7 +32,7 @@ def logged_run(path, seed, drift=300e-6, rate_hz=4, until=1.0, patterns=2, loads
 
     rows, step_s = int(until * (marks_s[-1] + 20) * rate_hz), 1 / rate_hz / (1 + drift)
     fine_w = sum(
-        Sensor(each, first_ns, step_s / 25, 0.08, 0.03).next_w(25 * rows)
+        Sensor(each, first_ns, step_s / 25, 0.08, lag_s).next_w(25 * rows)
         for each in (bench.source, marks)
     )
     power_w = fine_w.reshape(rows, 25).mean(axis=1) + np.random.default_rng(seed).normal(

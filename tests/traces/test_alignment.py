@@ -45,7 +45,7 @@ def test_a_file_of_another_run_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.7])
-@pytest.mark.parametrize(("lost_rows", "step_s"), [(4, 0), (12, 0), (0, 1.5)])
+@pytest.mark.parametrize(("lost_rows", "step_s"), [(2, 0), (12, 0), (0, 0.75)])
 def test_lost_rows_or_a_clock_step_are_not_taken_for_drift(tmp_path, share, lost_rows, step_s):
     _, run = logged_run(path := tmp_path / "log.csv", 0)
     header, *rows = path.read_text().splitlines()
@@ -63,6 +63,14 @@ def test_loads_that_drown_in_noise_are_not_taken_for_a_slip(tmp_path, power_w):
     for seed in range(3):
         _, run = logged_run(tmp_path / "log.csv", seed, loads=loads)
         assert [case.trials for case in aligned(run, tmp_path / "log.csv").cases] == [10] * 4
+
+
+@pytest.mark.parametrize("lag_s", [0.03, 0.3])
+def test_smoothing_that_outlasts_the_guards_is_pointed_out(tmp_path, lag_s):
+    bench, run = logged_run(tmp_path / "log.csv", 0, lag_s=lag_s)
+    result = aligned(run, tmp_path / "log.csv")
+    reads_low = score_runs([(bench, result)]).bias < -0.02
+    assert ("smoothed" in [notice.code for notice in result.warnings]) == reads_low == (lag_s > 0.1)
 
 
 def test_a_very_fast_logger_may_log_for_minutes(tmp_path):
