@@ -10,12 +10,13 @@ from energybench.errors import InputError
 from energybench.power.meter import Notice
 from energybench.traces import kinds, timeline
 from energybench.traces.body import Body
-from energybench.traces.layout import HEAD_LINES, find_layout
+from energybench.traces.header import HEAD_LINES
 from energybench.traces.options import Kind, TraceOptions
 from energybench.traces.preamble import stated_rows
 from energybench.traces.series import choose_series
 from energybench.traces.signal import apparent_power, choose_signal
 from energybench.traces.source import CHUNK_BYTES, Progress, open_source
+from energybench.traces.table import find_layout
 from energybench.traces.timebase import choose_timebase
 from energybench.traces.trace import ReadAs, Trace
 

@@ -1,4 +1,4 @@
-"""Choose the columns that give power or energy."""
+"""The channels that give power or energy: their units, and the formula that joins them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from energybench.errors import InputError
 from energybench.power.meter import Notice
 from energybench.power.samples import Floats
 from energybench.power.shunt import Shunt
+from energybench.traces.candidates import readings_column, voltage_column
 from energybench.traces.layout import Column, Layout
 from energybench.traces.names import words
 from energybench.traces.options import Kind, TraceOptions
@@ -16,8 +17,6 @@ from energybench.traces.preamble import stated_unit
 from energybench.traces.units import UNITS, Quantity, Unit, parse_unit
 
 _BASE_UNITS = {Quantity.POWER: "W", Quantity.CURRENT: "A", Quantity.VOLTAGE: "V"}
-_PACKAGE = words("processor package pkg")
-_DOMAINS = words("ia gt cor core cores uncore gfx dram ram pp0 pp1")
 _MAINS_V = 85
 _POWER_SUPPLY_FILES = words("power_now current_now voltage_now")  # Linux gives these in millionths
 
@@ -85,14 +84,14 @@ def choose_signal(
         if column in taken:
             raise InputError(f"{column.name!r} tells the time", "give --column the readings")
     else:
-        column = _choose(layout, free, _wanted(options, given), notices)
+        column = readings_column(layout, free, _wanted(options, given), notices)
     main = _main_channel(layout, column, given, _implied(options), notices)
     _check_flags(main, options, notices)
     if main.unit.quantity in (Quantity.POWER, Quantity.ENERGY):
         return Signal(main, None, options)
     if options.volts or options.supply_volts:
         return Signal(main, None, options)
-    partner = _voltage_for(layout, main, free, options)
+    partner = voltage_column(layout, main.column, free, options)
     voltage = Channel(partner, _unit(layout, partner, Quantity.VOLTAGE, notices))
     if voltage.unit.quantity is not Quantity.VOLTAGE:
         raise InputError(f"{partner.name!r} is not a voltage", "check --voltage-column")
@@ -134,64 +133,6 @@ def _wanted(options: TraceOptions, given: Unit | None) -> list[set[Quantity]]:
     if options.kind is Kind.COUNTER or options.counter_range:
         return [{Quantity.ENERGY}, *every]
     return [{Quantity.POWER}, *every] if options.kind else every
-
-
-def _choose(
-    layout: Layout, free: list[Column], wanted: list[set[Quantity]], notices: list[Notice]
-) -> Column:
-    usable = [column for column in free if column.meaning.is_use and not column.is_index]
-    tiers = ([each for each in usable if each.meaning.quantity in tier] for tier in wanted)
-    found = next(filter(None, tiers), usable)
-    found = [each for each in found if each.meaning.unit or not each.meaning.foreign] or found
-    if wanted[0] == {Quantity.VOLTAGE}:
-        found = [column for column in found if "shunt" in column.name.lower()] or found
-    if not found:
-        raise InputError(
-            f"no column holds power, energy or current: {layout.listed(layout.columns)}",
-            "name the readings with --column",
-        )
-    narrowed = _best_of_one_subject(_package(found))
-    if len(narrowed) > 1:
-        raise InputError(
-            f"{len(found)} columns could be the readings: {layout.listed(found)}",
-            "choose one with --column, by name or number",
-        )
-    if others := [each for each in found if each.meaning.subject != narrowed[0].meaning.subject]:
-        message = f"used {narrowed[0].name!r}, the processor package, and not its other domains"
-        notices.append(Notice("assumed", f"{message} ({layout.listed(others, 3)}); see --column"))
-    chosen = narrowed[0]
-    for other in usable if chosen.meaning.subject else []:
-        apart = other.meaning.subject and not other.meaning.subject & chosen.meaning.subject
-        if apart and other.meaning.quantity is Quantity.CURRENT and other.meaning.unit:
-            message = f"used {chosen.name!r}, and not {other.name!r}; see --column"
-            notices.append(Notice("assumed", message))
-            break
-    return chosen
-
-
-def _package(columns: list[Column]) -> list[Column]:
-    """Where all columns are RAPL domains, keep the package's."""
-    whole = [column for column in columns if column.meaning.subject & _PACKAGE]
-    parts = [column for column in columns if column.meaning.subject & _DOMAINS]
-    return whole if whole and len(whole) + len(parts) == len(columns) else columns
-
-
-def _best_of_one_subject(columns: list[Column]) -> list[Column]:
-    """Of one thing's power and energy, take a counter that moves on every row, else the power."""
-    if len({column.meaning.subject for column in columns}) > 1:
-        return columns
-    powers = [column for column in columns if column.meaning.quantity is Quantity.POWER]
-    energies = {
-        column: column.meaning.unit.factor
-        for column in columns
-        if column.meaning.quantity is Quantity.ENERGY and column.meaning.unit
-    }
-    if len(powers) > 1 or len(set(energies.values())) < len(energies):
-        return powers or columns
-    finest = sorted(energies, key=energies.__getitem__)[:1]
-    counters = [each for each in finest if "cumulative" in each.meaning.words]
-    moving = [each for each in counters if len(set(each.cells)) == len(each.cells)]
-    return moving or powers or finest or columns
 
 
 def _main_channel(
@@ -258,35 +199,3 @@ def _check_flags(main: Channel, options: TraceOptions, notices: list[Notice]) ->
         )
     if quantity is not Quantity.ENERGY and (options.kind is Kind.COUNTER or options.counter_range):
         raise InputError(f"{name!r} holds {quantity}, so it is no counter", "check --unit")
-
-
-def _voltage_for(
-    layout: Layout, main: Channel, free: list[Column], options: TraceOptions
-) -> Column:
-    if options.voltage_column:
-        return layout.find(options.voltage_column)
-    if options.shunt_ohms:
-        raise InputError(
-            "a shunt gives only the current",
-            "add --supply-volts, or the load's own voltage with --volts or --voltage-column",
-        )
-    found = [
-        column
-        for column in free
-        if column.meaning.quantity is Quantity.VOLTAGE
-        and column.meaning.is_use
-        and column is not main.column
-        and "shunt" not in column.name.lower()
-    ]
-    alike = [column for column in found if column.meaning.subject == main.column.meaning.subject]
-    if len(alike or found) == 1:
-        return (alike or found)[0]
-    if found:
-        raise InputError(
-            f"several voltages could go with {main.column.name!r}: {layout.listed(found)}",
-            "choose one with --voltage-column, or give --volts",
-        )
-    raise InputError(
-        f"{main.column.name!r} is a current, and the file has no voltage",
-        "give the load's voltage with --volts",
-    )
