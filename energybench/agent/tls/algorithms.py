@@ -33,6 +33,8 @@ class Group:
     weak: bool = False
 
 
+# Before TLS 1.3, a client that does not know an ECDSA server's key offers these for it.
+USUAL_ECDSA_CURVES = ("P-256", "P-384")
 _OLD_CURVES = ("P-192", "P-224")
 KEYS = [
     *(

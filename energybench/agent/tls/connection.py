@@ -8,6 +8,7 @@ from ..tape import Argument, Tape
 from .ends import End, Opening, TlsEnd
 
 _MAX_TURNS = 8
+_DONE = object()
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Connection:
                 tape.label(end.role)
                 if takes_turns and (turn or end is self.server):
                     end.wire.await_data(tape)  # a busy kernel delivers late, even on loopback
-                if next(waiting[end], "done"):
+                if next(waiting[end], _DONE) is _DONE:
                     del waiting[end]
             if not waiting:
                 return

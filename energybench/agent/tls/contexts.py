@@ -8,10 +8,10 @@ from ..openssl import pkey
 from ..openssl.evp import Missing
 from ..openssl.library import NEWER_OPENSSL
 from ..workload import Context
-from .algorithms import Key, find_key
+from .algorithms import USUAL_ECDSA_CURVES, Key, find_key
 from .ciphers import find_suite
 from .keys import name_of_key, read_certificates, read_private_key
-from .library import VERSION_CODES, Library
+from .library import COMPRESSION_CODES, VERSION_CODES, Library
 from .params import SERVER_NAME, TlsParams
 from .psk import KEY_BYTES, PreSharedKey
 from .settle import check_key
@@ -37,7 +37,6 @@ _MODE_NO_AUTO_CHAIN = 8
 _CACHE_OFF, _CACHE_SERVER = 0, 2
 _VERIFY_PEER, _REQUIRE_CERTIFICATE = 1, 2
 _RAW_PUBLIC_KEY = b"\x02"
-_COMPRESSION_CODES = {"zlib": 1, "brotli": 2, "zstd": 3}
 _USUAL_GROUPS = ("X25519", "P-256", "P-384")  # offered to a target if the case names none
 _DAY_S = 86400
 
@@ -150,7 +149,7 @@ class Contexts:
         if self._suite.exchange == "DHE":
             self._set_dh_group(ctx)
         if params.compress_certificate:  # once, as servers do
-            code = _COMPRESSION_CODES[params.compress_certificate]
+            code = COMPRESSION_CODES[params.compress_certificate]
             self._require(c.SSL_CTX_compress_certs(ctx, code), "compressing the chain")
         if self.psk:
             c.SSL_CTX_set_psk_server_callback(ctx, self.psk.server)
@@ -179,7 +178,7 @@ class Contexts:
         if params.raw_public_key:
             self._require(c.SSL_CTX_set1_server_cert_type(ctx, _RAW_PUBLIC_KEY, 1), "raw keys")
         if params.compress_certificate:
-            code = ctypes.c_int(_COMPRESSION_CODES[params.compress_certificate])
+            code = ctypes.c_int(COMPRESSION_CODES[params.compress_certificate])
             if not c.SSL_CTX_set1_cert_comp_preference(ctx, ctypes.byref(code), 1):
                 raise self._lacks(f"certificate compression with {params.compress_certificate}")
         return ctx
@@ -222,7 +221,7 @@ class Contexts:
             if is_client and self.key:
                 groups.append(self.key.curve)
             elif is_client and self._suite.certificate == "ECDSA":
-                groups += ["P-256", "P-384"]
+                groups += USUAL_ECDSA_CURVES
         return list(dict.fromkeys(filter(None, groups)))
 
     def _trust(self, ctx: int, content: bytes, origin: str) -> None:

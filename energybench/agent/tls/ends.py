@@ -2,17 +2,18 @@
 
 import ctypes
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..cfunctions import Function
+from ..openssl.pkey import ANY_POINTER
 from ..payloads import buffer_of
 from ..steps import StepFailed
 from ..tape import Argument, Expected, Result, Tape
 from .contexts import Contexts
 from .failures import EARLY_DATA, RESUMPTION, handshake_failure
-from .library import Library
+from .library import EARLY_DATA_ACCEPTED, Library
 from .params import MAX_RECORD_BYTES, TlsParams
 from .target import is_address
 from .wires import Wire
@@ -20,7 +21,7 @@ from .wires import Wire
 DTLS_DATAGRAM_BYTES = 1400
 _SET_MTU, _SET_HOST_NAME = 17, 55
 _WANT_READ = 2
-_EARLY_DATA_READ, _EARLY_DATA_OVER, _EARLY_DATA_ACCEPTED = 1, 2, 2
+_EARLY_DATA_READ, _EARLY_DATA_OVER = 1, 2
 _CLOSED_BOTH_WAYS = 3
 
 
@@ -37,11 +38,7 @@ class End:
 
     def __init__(self, role: str, wire: Wire) -> None:
         self.role, self.wire = role, wire
-        self.inbox: Any = ctypes.create_string_buffer(MAX_RECORD_BYTES)
-
-    def handshake(self, tape: Tape, opening: Opening, takes_turns: bool) -> Iterator[None]:
-        """Yield whenever the other end has to act first."""
-        return iter(())
+        self.inbox: Any = buffer_of(b"", MAX_RECORD_BYTES)
 
     def write(self, tape: Tape, content: Argument, size: int) -> None:
         self.wire.send(tape, content, size)
@@ -74,9 +71,10 @@ class TlsEnd(End):
     ) -> None:
         super().__init__(role, wire)
         self._library, self._c, self._contexts, self._params = library, library.c, contexts, params
-        self._counted = (0, 0)
+        self._before = (0, 0)  # a wire in memory outlives its connections, and counts on
 
     def handshake(self, tape: Tape, opening: Opening, takes_turns: bool) -> Iterator[None]:
+        """Yield whenever the other end has to act first."""
         c, params = self._c, self._params
         self._create(tape, opening)
         if takes_turns:
@@ -90,7 +88,7 @@ class TlsEnd(End):
         reused = opening.session is not None or (params.tls == "1.3" and bool(params.psk))
         self._check(tape, c.SSL_session_reused, int(reused), RESUMPTION)
         if opening.early_bytes:
-            self._check(tape, c.SSL_get_early_data_status, _EARLY_DATA_ACCEPTED, EARLY_DATA)
+            self._check(tape, c.SSL_get_early_data_status, EARLY_DATA_ACCEPTED, EARLY_DATA)
 
     def write(self, tape: Tape, content: Argument, size: int) -> None:
         tape.call(self._c.SSL_write, self.ssl, content, size, expect=size)
@@ -117,16 +115,18 @@ class TlsEnd(End):
 
     def bytes_so_far(self) -> tuple[int, int]:
         """Return what this connection has sent and received."""
+        sent, received = self._bytes_on_wire()
+        return sent - self._before[0], received - self._before[1]
+
+    def _bytes_on_wire(self) -> tuple[int, int]:
         bio = self._c.SSL_get_rbio(self.ssl.value)
-        sent, received = self._counted
-        return self._c.BIO_number_written(bio) - sent, self._c.BIO_number_read(bio) - received
+        return self._c.BIO_number_written(bio), self._c.BIO_number_read(bio)
 
     def _create(self, tape: Tape, opening: Opening) -> None:
         c, contexts = self._c, self._contexts
         self.ssl = ssl = tape.call(c.SSL_new, getattr(contexts, self.role))
         self.wire.attach(tape, ssl)
-        self._counted = (0, 0)
-        self._counted = self.bytes_so_far()
+        self._before = self._bytes_on_wire()
         if self._params.tls == "dtls1.2":
             size = DTLS_DATAGRAM_BYTES
             tape.call(c.SSL_ctrl, ssl, _SET_MTU, size, None, expect=size)
@@ -140,8 +140,7 @@ class TlsEnd(End):
             tape.call(c.SSL_dane_enable, ssl, contexts.host.encode(), expect=1)
             tape.call(c.SSL_add_expected_rpk, ssl, contexts.public_key, expect=1)
         if opening.session is not None:
-            any_pointer = (1, ctypes.c_size_t(-1).value)
-            session = tape.load(opening.session, "the session to resume", any_pointer)
+            session = tape.load(opening.session, "the session to resume", ANY_POINTER)
             tape.call(c.SSL_set_session, ssl, session, expect=1)
 
     def _early_data(self, tape: Tape, size: int, takes_turns: bool) -> Iterator[None]:
@@ -157,7 +156,7 @@ class TlsEnd(End):
 
     def _until(
         self, tape: Tape, takes_turns: bool, done: int, function: Function, *arguments: Argument
-    ) -> Generator[None, None, None]:
+    ) -> Iterator[None]:
         """Call until the result is `done`. Every replay must give the same results."""
         while True:
             ctypes.set_errno(0)

@@ -6,7 +6,7 @@ from ..errors import Failed
 
 STATUS_BYTES = len("HTTP/1.1 200")
 _HEAD = re.compile(rb"HTTP/1\.[01] (\d{3})[^\r\n]*\r?\n(.*?\n)??\r?\n", re.DOTALL)
-_CHUNK = re.compile(rb"([0-9A-Fa-f]{1,8})[^\r\n]*\r\n")
+_CHUNK = re.compile(rb"([0-9A-Fa-f]+)(?:[ \t;][^\r\n]*)?\r\n")
 
 
 def request(host: str, path: str, body_bytes: int | None = None) -> bytes:
@@ -55,4 +55,6 @@ def _unchunked_bytes(body: bytes) -> int | None:
             return total
         total += size
         position = chunk.end() + size + 2
+        if body[position - 2 : position] != b"\r\n":
+            break
     return None

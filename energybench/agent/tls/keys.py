@@ -9,13 +9,13 @@ from .algorithms import group_name, key_name
 from .library import Library
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
-_DER_SEQUENCE = b"\x30\x82"
+DER_STARTS = (b"\x30\x81", b"\x30\x82")  # a SEQUENCE of under 256 bytes, or of more
 
 
 def read_certificates(library: Library, content: bytes, origin: str) -> list[int]:
     """Read every certificate of a PEM file, or the one of a DER file."""
     c, found = library.c, []
-    if content.startswith(_DER_SEQUENCE):
+    if content.startswith(DER_STARTS):
         found.append(c.d2i_X509_bio(_source(library, content), None))
     else:
         for block in _CERTIFICATE.findall(_as_ascii(content)):

@@ -103,6 +103,8 @@ _PROTOTYPES = """
     str OBJ_nid2sn(int)
 """
 VERSION_CODES = {"1.0": 0x301, "1.1": 0x302, "1.2": 0x303, "1.3": 0x304, "dtls1.2": 0xFEFD}
+COMPRESSION_CODES = {"zlib": 1, "brotli": 2, "zstd": 3}
+EARLY_DATA_ACCEPTED = 2
 
 
 class Library:

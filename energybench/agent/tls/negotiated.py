@@ -9,14 +9,13 @@ from ..errors import Failed
 from .algorithms import GROUPS
 from .ciphers import find_suite
 from .keys import name_of_group, name_of_key
-from .library import VERSION_CODES, Library
+from .library import COMPRESSION_CODES, EARLY_DATA_ACCEPTED, VERSION_CODES, Library
 from .params import TlsParams
 from .trace import Message
 
 _GET_PEER_EPHEMERAL_KEY = 109
 _ENCRYPT_THEN_MAC, _KEY_SHARE = 22, 51
-_EARLY_DATA_ACCEPTED = 2
-_COMPRESSION_NAMES = {1: "zlib", 2: "brotli", 3: "zstd"}
+_COMPRESSION_NAMES = {code: name for name, code in COMPRESSION_CODES.items()}
 
 
 def read_negotiated(
@@ -51,7 +50,7 @@ def read_negotiated(
         "tickets": tickets,
         "psk": external or find_suite(cipher).psk,
         "client_auth": "CertificateVerify" in from_client,
-        "early_data": c.SSL_get_early_data_status(ssl) == _EARLY_DATA_ACCEPTED,
+        "early_data": c.SSL_get_early_data_status(ssl) == EARLY_DATA_ACCEPTED,
         "raw_public_key": bool(raw_key),
         "compress_certificate": _COMPRESSION_NAMES.get(compressed[5]) if compressed else None,
         "encrypt_then_mac": _ENCRYPT_THEN_MAC in extensions,

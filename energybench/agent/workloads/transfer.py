@@ -53,8 +53,9 @@ class Params(TlsParams):
             "key_update": self.key_update is not None,
             "http = false": self.http is False,
         }
-        for name in filter(ours.get, ours):
-            raise Invalid(f"a target is only sent a GET, so {name} has no use", "remove it")
+        for name, is_given in ours.items():
+            if is_given:
+                raise Invalid(f"a target is only sent a GET, so {name} has no use", "remove it")
 
     def _check_shape(self, size: int) -> None:
         if not 1 <= self.record_size <= MAX_RECORD_BYTES:

@@ -1,5 +1,6 @@
 import dataclasses
 import os
+import ssl
 import time
 
 import pytest
@@ -180,6 +181,14 @@ def test_a_chain_of_ones_own(change):
     issued = issue(Credential("ed25519", "own.test", 1))
     seen = observe(context=own_files(issued, change), sni="own.test", **OWN_FILES)
     assert seen.negotiated["key"] == "ed25519"
+
+
+def test_a_der_certificate_of_under_256_bytes():
+    issued = issue(Credential("ed25519", "a"))
+    context = own_files(issued)
+    der = context["files"]["cert_file"] = ssl.PEM_cert_to_DER_cert(issued.chain_pem)
+    assert der.startswith(b"\x30\x81")
+    assert observe(context=context, sni="a", **OWN_FILES).negotiated["key"] == "ed25519"
 
 
 def test_ones_own_files_are_checked():

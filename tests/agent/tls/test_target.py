@@ -19,6 +19,7 @@ from support.tls import free_port, issue, observe, prepared, write_files
 
 CREDENTIAL = Credential("ecdsa-p256", "site.test")
 OK = b"HTTP/1.1 200 OK\r\n"
+CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
 PAGE = OK + b"Content-Length: 50000\r\n\r\n" + bytes(50_000)
 
 
@@ -115,8 +116,9 @@ def test_a_page_from_a_target(context_for, workload, tls):
         assert (seen.client_bytes, seen.server_bytes) == (len(request), len(PAGE))
 
 
-def test_chunks_are_not_payload():
-    page = OK + b"Transfer-Encoding: chunked\r\n\r\n3\r\nabc\r\nA;x\r\n0123456789\r\n0\r\n\r\n"
+@pytest.mark.parametrize("ten", [b"A;x", b"000000000000000a"])
+def test_chunks_are_not_payload(ten):
+    page = CHUNKED + b"3\r\nabc\r\n%s\r\n0123456789\r\n0\r\n\r\n" % ten
     with listening(Site(itertools.repeat(None), itertools.repeat(page))) as target:
         assert observe("transfer", tls="none", target=target).payload_bytes == 13
 
@@ -128,10 +130,11 @@ def test_chunks_are_not_payload():
         (b"HTTP/1.1 301 Moved\r\nLocation: /b\r\n\r\n", "redirections are not followed"),
         (b"SSH-2.0-OpenSSH\r\n", "is not HTTP/1"),
         (PAGE[:-1], "not as long as it says"),
-        (OK + b"Transfer-Encoding: chunked\r\n\r\n3\r\nab", "not as long as it says"),
+        (CHUNKED + b"3\r\nab", "not as long as it says"),
+        (CHUNKED + b"1\r\nabc0\r\n\r\n", "not as long as it says"),
         (OK + b"\r\nshort", "has 5 bytes, not 50000"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_first_answer(page, cause):
     site = Site(itertools.repeat(None), itertools.repeat(page))
