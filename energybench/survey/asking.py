@@ -109,22 +109,23 @@ class Asker:
         return flight
 
     def _explain(self, failures: list[Exception]) -> EnergybenchError:
-        target, error = self._dialer.target, failures[-1]
-        if isinstance(error, Unanswered):
-            before = f"{target} {failures[0]}, and then " if len(failures) > 1 else ""
-            return EnergybenchError(f"{before}{error}", "check the server, and the limits")
-        if isinstance(error, NotTls):
+        target, first, last = self._dialer.target, failures[0], failures[-1]
+        if isinstance(last, Unanswered):
+            before = f"{target} {first}, and then " if len(failures) > 1 else ""
+            return EnergybenchError(f"{before}{last}", "check the server, and the limits")
+        if isinstance(last, NotTls):
             cure = "give the port that serves TLS, often 443; STARTTLS is not spoken"
-        elif isinstance(error, Stalled):
+            return EnergybenchError(f"{target} {last}", cure)
+        if isinstance(last, Stalled):
             cure = "check that this port serves TLS, or raise --timeout"
-        elif isinstance(error := failures[0], Alert | OtherVersion):
+            return EnergybenchError(f"{target} {last}", cure)
+        if isinstance(first, Alert | OtherVersion):
             return EnergybenchError(
-                f"{target} refused TLS 1.0 to 1.3: it {error}",
+                f"{target} refused TLS 1.0 to 1.3: it {first}",
                 "give a name that it serves with --sni; it may also want a pre-shared key or ALPN",
             )
-        else:
-            cure = "check that this port serves TLS; some servers need their name, given with --sni"
-        return EnergybenchError(f"{target} {error}", cure)
+        cure = "check that this port serves TLS; some servers need their name, given with --sni"
+        return EnergybenchError(f"{target} {first}", cure)
 
 
 def _is_refusal(error: Exception) -> bool:

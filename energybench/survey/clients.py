@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import ssl
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from pathlib import Path
 from energybench.errors import InputError
 from energybench.survey.authority import ADDRESS, HOST, write_credentials
 from energybench.survey.hello import Hello
-from energybench.survey.listener import Listener, Negotiated, Visit, server_context
+from energybench.survey.listener import Listener, Negotiated, Visit
 from energybench.survey.process import Outcome, run_command
 
 DEFAULT_TIMEOUT_S = 20.0
@@ -43,14 +42,13 @@ def survey_clients(commands: Sequence[str], timeout_s: float) -> list[Client]:
             )
     with tempfile.TemporaryDirectory(prefix="energybench-") as folder:
         root, credentials = write_credentials(Path(folder))
-        context = server_context(credentials)
-        return [_survey(command, context, root, timeout_s) for command in commands]
+        return [_survey(command, credentials, root, timeout_s) for command in commands]
 
 
-def _survey(command: str, context: ssl.SSLContext, root: Path, timeout_s: float) -> Client:
+def _survey(command: str, credentials: Sequence[Path], root: Path, timeout_s: float) -> Client:
     environment = os.environ | dict.fromkeys(_TRUST_VARIABLES, str(root))
     environment |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{HOST},{ADDRESS}")
-    with Listener(context, timeout_s) as listener:
+    with Listener(credentials, timeout_s) as listener:
         values = {
             "url": f"https://{HOST}:{listener.port}/",
             "port": str(listener.port),

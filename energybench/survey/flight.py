@@ -1,10 +1,10 @@
 """Read a server's answer to a ClientHello: what it chose, and its chain."""
 
-import functools
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from energybench.agent import ffdhe
 from energybench.agent.tls.ciphers import find_suite
 from energybench.survey import codes
 from energybench.survey.hello import KEY_SHARE, SUPPORTED_VERSIONS
@@ -16,8 +16,6 @@ MAX_CERTIFICATES = 32
 _SERVER_HELLO, _CERTIFICATE, _KEY_EXCHANGE, _CERTIFICATE_REQUEST, _DONE = 2, 11, 12, 13, 14
 _RETRY_RANDOM = hashlib.sha256(b"HelloRetryRequest").digest()
 _NAMED_CURVE = 3
-# RFC 7919 builds each prime from the digits of e and one such offset.
-_FFDHE_OFFSETS = {2048: 560316, 3072: 2625351, 4096: 5736041, 6144: 15705020, 8192: 10965728}
 
 
 @dataclass(frozen=True)
@@ -97,15 +95,5 @@ def _group(message: Cursor, cipher: str) -> str | None:
         return None
     prime = int.from_bytes(message.vector(2))
     bits = prime.bit_length()
-    return f"ffdhe{bits}" if bits in _FFDHE_OFFSETS and prime == _ffdhe(bits) else f"dh{bits}"
-
-
-@functools.cache
-def _ffdhe(bits: int) -> int:
-    spare_bits = 64
-    term, scaled_e, divisor = 1 << (bits - 130 + spare_bits), 0, 0
-    while term:
-        scaled_e, divisor = scaled_e + term, divisor + 1
-        term //= divisor
-    middle = (scaled_e >> spare_bits) + _FFDHE_OFFSETS[bits]
-    return (1 << bits) - (1 << (bits - 64)) + (middle << 64) - 1
+    is_named = bits in ffdhe.SIZES_BITS and prime == ffdhe.prime(bits)
+    return f"ffdhe{bits}" if is_named else f"dh{bits}"

@@ -44,7 +44,8 @@ class Visit:
     failure: str | None = None  # completes "the client …"
 
 
-def server_context(credentials: Sequence[Path]) -> ssl.SSLContext:
+def _server_context(credentials: Sequence[Path]) -> ssl.SSLContext:
+    """Use each for one connection: `ssl` cannot turn its cache of sessions off."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     allow_everything(context, "1.0", "1.3")
     context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
@@ -60,8 +61,9 @@ def server_context(credentials: Sequence[Path]) -> ssl.SSLContext:
 class Listener:
     """`visits` is complete once the `with` block has ended."""
 
-    def __init__(self, context: ssl.SSLContext, timeout_s: float) -> None:
-        self._context, self._timeout_s = context, timeout_s
+    def __init__(self, credentials: Sequence[Path], timeout_s: float) -> None:
+        self._credentials, self._timeout_s = credentials, timeout_s
+        self._next_context = _server_context(credentials)
         self._socket = socket.create_server((ADDRESS, 0))
         self._socket.settimeout(_POLL_S)
         self._closing = threading.Event()
@@ -94,16 +96,18 @@ class Listener:
                         return
                     continue
                 self.visits.append(visit := Visit())
-                thread = threading.Thread(target=self._serve, args=(link, visit), daemon=True)
+                arguments = link, self._next_context, visit
+                thread = threading.Thread(target=self._serve, args=arguments, daemon=True)
                 self._served.append((thread, link))
                 thread.start()
+                self._next_context = _server_context(self._credentials)
 
-    def _serve(self, link: socket.socket, visit: Visit) -> None:
+    def _serve(self, link: socket.socket, context: ssl.SSLContext, visit: Visit) -> None:
         with link:
             read = reader(link, self._timeout_s)
             try:
                 visit.hello = read_hello(messages := Messages(read))
-                end = _End(self._context, link, read, bytes(messages.received))
+                end = _End(context, link, read, bytes(messages.received))
                 visit.negotiated = end.shake_hands()
                 end.answer()
             except WireError as error:

@@ -1,8 +1,10 @@
 """Trust and resumption through another OpenSSL's program, for what Python's library lacks."""
 
 import contextlib
+import os
 import re
 import shutil
+import ssl
 import subprocess
 import tempfile
 import time
@@ -12,7 +14,7 @@ from pathlib import Path
 from energybench.errors import InputError
 from energybench.survey.dialer import Dialer, Unanswered
 from energybench.survey.flight import Flight
-from energybench.survey.sessions import TICKET_WAIT_S, head_request
+from energybench.survey.sessions import EVERY_CIPHER, TICKET_WAIT_S, head_request
 
 _MAX_OUTPUT_BYTES = 2**20
 _POLL_S = 0.02
@@ -32,6 +34,10 @@ class SClient:
             )
         self._program, self._dialer, self._roots_pem = program, dialer, roots_pem
         self._request = head_request(dialer.target, http_path)
+        # A build from source would load the system's library, and not its own.
+        folders = [prefix / "lib", prefix / "lib64", os.environ.get("LD_LIBRARY_PATH")]
+        search_path = os.pathsep.join(map(str, filter(None, folders)))
+        self._environment = os.environ | {"LD_LIBRARY_PATH": search_path}
 
     def distrust(self, flight: Flight) -> str | None:
         with tempfile.TemporaryDirectory(prefix="energybench-") as name:
@@ -39,6 +45,10 @@ class SClient:
             if self._roots_pem:
                 roots.write_text(self._roots_pem)
                 options += ["-CAfile", str(roots), "-no-CApath", "-no-CAstore"]
+            else:  # the program's own roots lie under its prefix, and may be none
+                machine = ssl.get_default_verify_paths()
+                options += ["-CAfile", machine.cafile] if machine.cafile else []
+                options += ["-CApath", machine.capath] if machine.capath else []
             output = self._connect(flight, options)
         if found := _DISTRUST.search(output):
             return found[1].strip()
@@ -69,6 +79,7 @@ class SClient:
             with subprocess.Popen(
                 [*self._command(flight), *options],
                 bufsize=0,
+                env=self._environment,
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -97,7 +108,7 @@ class SClient:
         command = [self._program, "s_client", "-connect", f"{host}:{target.port}", "-nocommands"]
         command += ["-servername", target.name_sent] if target.name_sent else ["-noservername"]
         command += ["-tls" + flight.tls.removesuffix(".0").replace(".", "_")]
-        command += ["-cipher", "ALL:eNULL:!aNULL:@SECLEVEL=0"]
+        command += ["-cipher", EVERY_CIPHER]
         if flight.tls == "1.3":
             command += ["-ciphersuites", flight.cipher]
             command += ["-groups", flight.group] if flight.group else []

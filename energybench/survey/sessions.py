@@ -11,6 +11,7 @@ from typing import Protocol
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from energybench.agent.tls.keys import DER_STARTS
 from energybench.errors import InputError
 from energybench.survey.dialer import Dialer, Target, Unanswered
 from energybench.survey.flight import Flight
@@ -18,6 +19,7 @@ from energybench.textfile import detect_encoding, read_bytes
 
 MAX_CA_BYTES = 4 * 2**20
 TICKET_WAIT_S = 1.0
+EVERY_CIPHER = "ALL:eNULL:!aNULL:@SECLEVEL=0"
 _POLL_S = 0.02
 
 
@@ -26,7 +28,7 @@ def read_roots(path: Path) -> str:
     content = read_bytes(path, MAX_CA_BYTES)
     try:
         with warnings.catch_warnings(action="ignore"):
-            if content.startswith(b"\x30\x82"):
+            if content.startswith(DER_STARTS):
                 roots = [x509.load_der_x509_certificate(content)]
             else:
                 lines = content.decode(detect_encoding(content), "replace").splitlines()
@@ -45,7 +47,7 @@ def allow_everything(context: ssl.SSLContext, oldest: str, newest: str) -> None:
             ssl.TLSVersion["TLSv" + tls.removesuffix(".0").replace(".", "_")]
             for tls in (oldest, newest)
         )
-    context.set_ciphers("ALL:eNULL:!aNULL:@SECLEVEL=0")
+    context.set_ciphers(EVERY_CIPHER)
 
 
 def head_request(target: Target, http_path: str | None) -> bytes:

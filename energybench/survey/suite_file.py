@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from energybench.agent.tls.algorithms import GROUPS
+from energybench.agent.tls.algorithms import GROUPS, KEYS, USUAL_ECDSA_CURVES
 from energybench.agent.tls.ciphers import find_suite
 from energybench.errors import InputError
 from energybench.suite.workloads import check_params
@@ -50,35 +50,55 @@ def suite_text(found: Findings, defaults: Table) -> str:
 
 def _cases(found: Findings, tls: str) -> Iterator[Table]:
     """Vary the suite, the group and resumption, one at a time."""
-    flights = list(found.ciphers[tls].values())
+    flights, accepted = list(found.ciphers[tls].values()), found.groups[tls]
     for flight in flights:
-        yield _case(flight, next(iter(_groups_for(flight, found)), None))
-    first = min(flights, key=lambda flight: not _groups_for(flight, found))
-    groups = _groups_for(first, found)
-    for group in groups[1:]:
-        yield _case(first, group)
+        yield _case(flight, _groups_for(flight, accepted)[0], accepted)
+    widest = max(flights, key=lambda flight: len(set(_groups_for(flight, accepted)) - {None}))
+    usual, *others = _groups_for(widest, accepted)
+    for group in others:
+        yield _case(widest, group, accepted)
     if found.resumption[tls]:
-        case = _case(first, next(iter(groups), None))
+        case = _case(widest, usual, accepted)
         yield case | {"name": f"{case['name']}-resumed", "resume": True}
 
 
-def _groups_for(flight: Flight, found: Findings) -> list[str]:
-    """List the groups that a case can pin, the most widely available first."""
+def _groups_for(flight: Flight, accepted: list[str]) -> list[str | None]:
+    """List the groups that a case can pin, the most widely available first, or else None."""
     if flight.tls != "1.3" and find_suite(flight.cipher).exchange != "ECDHE":
-        return []
+        return [None]
+    # The certificate's curve is in every offer, so it beats what the server ranks below it.
+    if (leaf := _ecdsa_leaf(flight)) and leaf.curve in accepted:
+        accepted = accepted[: accepted.index(leaf.curve) + 1]
     usable = [g for g in GROUPS if flight.tls == "1.3" or g.exchange == "ECDHE"]
     usable.sort(key=lambda group: group.name not in ("X25519", "P-256", "P-384"))
-    return [group.name for group in usable if group.name in found.groups[flight.tls]]
+    return [group.name for group in usable if group.name in accepted] or [None]
 
 
-def _case(flight: Flight, group: str | None) -> Table:
+def _case(flight: Flight, group: str | None, accepted: list[str]) -> Table:
     name = "-".join(filter(None, (f"tls{flight.tls}", flight.cipher, group)))
     case: Table = {"name": name, "tls": flight.tls, "cipher": flight.cipher}
     if group:
         case["group"] = group
+    if key := _key_to_name(flight, accepted[: accepted.index(group)] if group else []):
+        case["key"] = key
     if any(map(_is_weak, [flight.group, *(chain.describe(der).key for der in flight.chain)])):
         case["legacy"] = True
     return case
+
+
+def _key_to_name(flight: Flight, preferred: list[str]) -> str | None:
+    """Name the key if the usual curves would not serve it, or would beat the case's group."""
+    leaf = _ecdsa_leaf(flight)
+    if not leaf or leaf.key not in (key.name for key in KEYS):
+        return None
+    is_needed = leaf.curve not in USUAL_ECDSA_CURVES or set(preferred) & set(USUAL_ECDSA_CURVES)
+    return leaf.key if is_needed else None
+
+
+def _ecdsa_leaf(flight: Flight) -> chain.Certificate | None:
+    """Return the server's certificate, if the suite is an ECDSA one from before TLS 1.3."""
+    is_ecdsa = find_suite(flight.cipher).certificate == "ECDSA"
+    return chain.describe(flight.chain[0]) if is_ecdsa and flight.chain else None
 
 
 def _is_weak(name: str | None) -> bool:

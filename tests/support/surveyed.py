@@ -19,13 +19,13 @@ from energybench.survey.dialer import Dialer, Target
 from energybench.survey.probe import as_data, probe
 from energybench.survey.s_client import SClient
 from energybench.survey.sessions import Sessions, read_roots
-from support.tls import wait_until
+from support.runs import wait_until
 
 SUITES_13 = {"TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"}
 
 
-def self_signed(folder, name="localhost", years=(2020, 2049), subject="test server"):
-    key, pem = ec.generate_private_key(ec.SECP256R1()), serialization.Encoding.PEM
+def self_signed(folder, name="localhost", years=(2020, 2049), subject="test server", curve=None):
+    key, pem = ec.generate_private_key(curve or ec.SECP256R1()), serialization.Encoding.PEM
     who = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, subject)])
     dates = [datetime.datetime(year, 1, 1, tzinfo=datetime.UTC) for year in years]
     names = [x509.DNSName(name)] if name else []
@@ -52,7 +52,8 @@ def python_context(files, ciphers="ECDHE+AES128+AESGCM", curve="prime256v1"):
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.load_cert_chain(files.chain, files.key)
     context.set_ciphers(ciphers)
-    context.set_ecdh_curve(curve)
+    if curve:
+        context.set_ecdh_curve(curve)
     return context
 
 

@@ -58,6 +58,18 @@ def test_offer_and_outcome_are_what_the_client_was_set_to():
     assert (new.status, new.negotiated.tls, new.output) == ("ok", "1.3", "b'energybench\\n'\n")
 
 
+def test_a_client_that_would_resume_gets_a_second_full_handshake():
+    setup = f"{TRUST}; context.maximum_version = ssl.TLSVersion.TLSv1_2"
+    again = (
+        "session = link.session; link = link.unwrap();"
+        "link = socket.create_connection(('127.0.0.1', {port}));"
+        "link = context.wrap_socket(link, server_hostname='{host}', session=session);"
+        "print(link.session_reused); link.send(b'GET /\\n\\n'); print(link.recv(12))"
+    )
+    (client,) = survey_clients([connecting(setup, again)], 60)
+    assert (client.connections, client.output) == (2, "False\nb'HTTP/1.1 200'\n")
+
+
 def test_failures_say_why_and_keep_the_output():
     plain = python("import urllib.request as u; u.urlopen('http://127.0.0.1:{port}/')")
     commands = [

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from energybench.errors import EnergybenchError, InputError
 from energybench.survey import dialer
@@ -243,3 +244,15 @@ def test_the_written_suite_runs(cli, tmp_path, files, good, more):
     assert {case["negotiated"]["cipher"] for case in cases} == SUITES_13 | set(SUITES_12)
     resumed = [case["negotiated"]["tls"] for case in cases if case["negotiated"]["resumed"]]
     assert resumed == ["1.3", "1.2"]
+
+
+@pytest.mark.extended("takes seconds")
+def test_the_written_suite_offers_the_curve_of_the_certificate(cli, tmp_path):
+    files = self_signed(tmp_path, curve=ec.SECP521R1())
+    context = python_context(files, curve=None)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    with serving(speak_tls(context)) as server:
+        cli("probe", f"127.0.0.1:{server.port}", "--ca-file", files.ca, "--write-suite", "s.toml")
+        cases = json.loads(cli("run", "--suite", "s.toml", "--check", "--json").stdout)["cases"]
+    assert {case["negotiated"]["key"] for case in cases} == {"ecdsa-p521"}
+    assert "P-521" in {case["negotiated"]["group"] for case in cases}

@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -100,6 +102,38 @@ def test_nginx_is_measured_by_the_written_suite(cli, tmp_path):
         (case,) = json.loads(cli("run", "--suite", "s.toml", *quick).stdout)["cases"]
     assert found == [("X25519", False), ("P-384", False), (None, True)]
     assert case["server_bytes_per_op"] > der_bytes(files.chain)
+
+
+def test_the_written_suite_heeds_a_servers_own_order_of_curves(cli, tmp_path):
+    rsa, ecdsa = credential(tmp_path, "rsa2048"), credential(tmp_path, "ecdsa-p256")
+    (roots := tmp_path / "roots.pem").write_text(
+        Path(rsa.ca).read_text() + Path(ecdsa.ca).read_text()
+    )
+    lines = (
+        "ssl_protocols TLSv1.2; ssl_ciphers ECDHE-ECDSA-AES128-SHA:ECDHE-RSA-AES128-SHA;"
+        "ssl_prefer_server_ciphers on; ssl_ecdh_curve P-384:P-256:X25519;"
+    )
+    with nginx(tmp_path, port := free_port(), lines, rsa, ecdsa):
+        found = checked(cli, port, SimpleNamespace(ca=roots))
+    assert {(each["key"], each["group"]) for each in found if not each["resumed"]} == {
+        ("ecdsa-p256", "P-256"),
+        *(("rsa2048", group) for group in ("X25519", "P-256", "P-384")),
+    }
+
+
+def test_another_openssl_runs_on_its_own_library_and_this_machines_roots(
+    tmp_path, new_openssl, monkeypatch
+):
+    """As a build from source is: nothing in the program says where its library lies."""
+    (prefix := tmp_path / "prefix").joinpath("bin").mkdir(parents=True)
+    shutil.copy(f"{new_openssl}/bin/openssl", prefix / "bin")
+    (prefix / "lib64").symlink_to(Path(new_openssl, "lib"))
+    files, port = credential(tmp_path, "ecdsa-p256"), free_port()
+    machine = ssl.get_default_verify_paths()._replace(cafile=files.ca)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: machine)
+    with s_server(new_openssl, port, files, "-tls1_3", "-groups", "MLKEM768"):
+        data = probed(port, openssl=prefix)
+    assert (data["trusted"], data["resumption"]) == (True, True)
 
 
 def test_nginx_without_tls(cli, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 import support
+from energybench.agent import ffdhe
 from energybench.agent.errors import Failed, Unsupported
 from energybench.agent.workloads.primitive import Params, cryptography_keys, names, openssl_keys
 from support.primitives import LIBRARIES, check_cases, observe, prepared, system_openssl
@@ -69,7 +70,7 @@ def test_the_libraries_derive_one_secret(algorithm):
 @pytest.mark.parametrize("bits", [2048, 3072, 4096, 6144, 8192])
 def test_the_derived_ffdhe_primes_are_openssls(bits):
     (_, _), (_, key) = both(f"ffdhe{bits}", "keygen")
-    assert key.parameters().parameter_numbers().p == cryptography_keys.ffdhe_prime(bits)
+    assert key.parameters().parameter_numbers().p == ffdhe.prime(bits)
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -11,6 +11,7 @@ from typing import Any
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
+from ... import ffdhe
 from ...errors import UnknownName, Unsupported
 from ...workload import Operation
 from . import names
@@ -18,8 +19,6 @@ from .cryptography_bulk import find, hash_named, lacks, setting_up
 from .params import Params
 from .public_key import Inputs
 
-# RFC 7919 defines each prime by the digits of e, and this offset.
-_FFDHE_OFFSETS = {2048: 560316, 3072: 2625351, 4096: 5736041, 6144: 15705020, 8192: 10965728}
 _CLASS_PREFIXES = {"ed": "Ed", "x": "X", "mldsa": "MLDSA", "mlkem": "MLKEM"}
 
 
@@ -109,7 +108,7 @@ class Keys:
             return functools.partial(ec.generate_private_key, self._curve())
         if algorithm.startswith("ffdhe"):
             dh = self._module("dh")
-            numbers = find("DHParameterNumbers", algorithm, dh)(ffdhe_prime(int(algorithm[5:])), 2)
+            numbers = find("DHParameterNumbers", algorithm, dh)(ffdhe.prime(int(algorithm[5:])), 2)
             return numbers.parameters().generate_private_key  # type: ignore[no-any-return]
         if algorithm == "dh1024":
             raise lacks("the group of dh1024")
@@ -145,13 +144,3 @@ def _dsa_parameters(dsa: Any, bits: int) -> Any:
             'use library = "openssl"',
         )
     return parameters
-
-
-def ffdhe_prime(bits: int) -> int:
-    guard_bits = 64
-    scaled_e, term, divisor = 0, 1 << (bits - 130 + guard_bits), 0
-    while term:
-        scaled_e, divisor = scaled_e + term, divisor + 1
-        term //= divisor
-    middle = (scaled_e >> guard_bits) + _FFDHE_OFFSETS[bits]
-    return (1 << bits) - (1 << (bits - 64)) + (middle << 64) - 1
