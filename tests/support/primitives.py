@@ -1,14 +1,12 @@
 """Run primitive cases in the test's own process, on the system's OpenSSL."""
 
 import contextlib
-import functools
 import json
 
-from energybench.agent.openssl.library import OpenSSL
 from energybench.agent.workload import Context
 from energybench.agent.workloads import primitive
+from support.tls import system_openssl
 
-system_openssl = functools.cache(lambda: OpenSSL(None))
 LIBRARIES = ("openssl", "cryptography")
 
 

@@ -9,7 +9,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from types import SimpleNamespace
 
 from energybench.agent import errors
@@ -119,10 +118,3 @@ def write_files(folder, issued, stem="server"):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as spare:
         return spare.getsockname()[1]
-
-
-def wait_until(condition, timeout_s=30):
-    deadline_s = time.monotonic() + timeout_s
-    while not condition():
-        assert time.monotonic() < deadline_s, "the wait timed out"
-        time.sleep(0.02)

@@ -10,6 +10,7 @@ from energybench.agent.tls.ends import Opening
 from energybench.agent.tls.site import Site
 from energybench.agent.workload import Context, Credential
 from support import tls
+from support.runs import wait_until
 from support.tls import Agent
 
 pytestmark = pytest.mark.extended("needs gnutls-bin")
@@ -99,7 +100,7 @@ def gnutls_serv(folder, params, *options):
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(command, stdout=log, stderr=log)
     try:
-        tls.wait_until(lambda: "done" in (folder / "log").read_text())
+        wait_until(lambda: "done" in (folder / "log").read_text())
         yield port
     finally:
         server.kill()

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -40,3 +41,15 @@ def test_miranda_s_37_and_402_bytes(cli, new_openssl):
         plain, dhe = cases[cipher], cases[f"DHE-RSA-{cipher}"]
         assert dhe["server_bytes_per_op"] - plain["server_bytes_per_op"] == 402
         assert dhe["client_bytes_per_op"] == plain["client_bytes_per_op"]
+
+
+@pytest.mark.extended("needs nginx and curl")
+def test_curl_and_nginx_do_dhe_on_another_library(cli, new_openssl):
+    env = {
+        "PATH": f"{new_openssl}/bin:{os.environ['PATH']}",
+        "LD_LIBRARY_PATH": f"{new_openssl}/lib",
+    }
+    done = cli(
+        "run", "--suite=https-causevic-curl", "--allow-commands", "--check", "--json", env=env
+    )
+    assert [case["status"] for case in json.loads(done.stdout)["cases"]] == ["ok"] * 5

@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from support.tls import Agent, wait_until
+from support.runs import wait_until
+from support.tls import Agent
 
 pytestmark = pytest.mark.extended("needs tshark, and root to capture")
 
