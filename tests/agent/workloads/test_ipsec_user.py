@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import time
 import zlib
 
 import pytest
 
+from energybench.agent import replay
 from energybench.agent.errors import Failed, Invalid, Unsupported
 from energybench.agent.network.algorithms import CIPHERS, MACS, Esp
 from energybench.agent.openssl.library import OpenSSL
@@ -153,6 +155,22 @@ def test_a_modelled_link_takes_its_packets_time(monkeypatch):
         workload.operation.run(3)
     assert deadlines == [300_000_000]  # with 66 bytes of headers, 1000 bytes each
     assert "modelled" in seen.notices["ipsec-modelled-link"]
+
+
+def test_the_two_ends_share_the_cpu_time_of_a_plain_pass(monkeypatch):
+    """Labels are timed by the tape's own clock, whose readings cost more than a small packet."""
+    monkeypatch.setattr(replay.Replay, "cpu_by_label_s", lambda *_: {"client": 3.0, "server": 1.0})
+    monkeypatch.setattr(time, "thread_time", iter([10.0, 12.0]).__next__)
+    with prepared(size=64, esp="aes128gcm") as workload:
+        seen = workload.verify()
+    assert (seen.client_cpu_s, seen.server_cpu_s) == (1.5, 0.5)
+
+
+@pytest.mark.parametrize("keys", [{"rate": 1e9}, {"ipcomp": True, "size": 600_000}])
+def test_replaying_in_python_is_warned_of(monkeypatch, keys):
+    monkeypatch.setattr(replay, "native_loop", lambda: Unsupported("no compiler", ""))
+    with prepared(**{"size": 100, **keys}) as workload:
+        assert "no C compiler" in workload.verify().notices["python-loop"]
 
 
 def test_keys_differ_by_direction_and_secret_and_are_never_shown():

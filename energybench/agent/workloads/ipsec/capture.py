@@ -17,8 +17,11 @@ _ETH_P_ALL, _IP_TYPES = 3, (0x0800, 0x86DD)
 _SOL_PACKET, _PACKET_STATISTICS, _SO_RCVBUFFORCE = 263, 6, 33
 _OUTGOING = 4
 _HEAD_BYTES = 128
+_PADDED_BYTES = 46  # Ethernet fills shorter packets up to this
+_TCP_OFFSET_AT = 12  # where TCP's header says how long it is
 _QUEUE_BYTES = 64 * 2**20
 _POLL_S = 0.02
+_MOST_AFTER_FINISH = 2**20  # packets, since others may keep the link busy for ever
 _LAST_PACKETS_S = 0.02  # the close is acknowledged after the operation has returned
 
 
@@ -40,14 +43,16 @@ class Watched:
 
     def count(self, head: bytes, size_bytes: int, tally: Tally) -> None:
         """Add a packet, if it is ours and protected as the bundle says."""
-        if headers.addresses(head) != self.addresses:
+        if not headers.has_header(head) or headers.addresses(head) != self.addresses:
             return
         protocol, body = headers.protocol(head), head[len(headers.header_of(head)) :]
-        if len(body) < 13 or not self._is_ours(protocol, body):
+        if len(body) <= _TCP_OFFSET_AT or not self._is_ours(protocol, body):
             return
+        if size_bytes == _PADDED_BYTES and headers.version(head) == 4:
+            size_bytes = min(size_bytes, int.from_bytes(head[2:4], "big"))
         packets, largest_bytes = 1, size_bytes
         if protocol == headers.TCP:  # a network card may split or join these out of our sight
-            header_bytes = len(head) - len(body) + (body[12] >> 4) * 4
+            header_bytes = len(head) - len(body) + (body[_TCP_OFFSET_AT] >> 4) * 4
             packets = max(1, math.ceil((size_bytes - header_bytes) / self.mss_bytes))
             largest_bytes = min(size_bytes, header_bytes + self.mss_bytes)
             size_bytes += (packets - 1) * header_bytes
@@ -106,19 +111,23 @@ class Capture:
         return max([Tally(), *tallies], key=lambda tally: tally.packets)
 
     def _read(self) -> None:
-        head, waiting, last_call = bytearray(_HEAD_BYTES), select.poll(), 2**20
+        waiting = select.poll()
         waiting.register(self._socket, select.POLLIN)
-        while last_call:
-            finishing = self._finishing
-            if not waiting.poll(0 if finishing else _POLL_S * 1000):
-                if finishing:
-                    return
-                continue
-            last_call -= finishing  # others may keep the link busy for ever
-            size_bytes, (interface, kind, way, *_) = self._socket.recvfrom_into(
-                head, 0, socket.MSG_TRUNC
-            )
-            if kind in _IP_TYPES and size_bytes > 40:
-                outgoing = way == _OUTGOING
-                tally = self._tallies[outgoing, interface]
-                self._watched[outgoing].count(bytes(head[:size_bytes]), size_bytes, tally)
+        while not self._finishing:
+            if waiting.poll(_POLL_S * 1000):
+                self._count_next()
+        for _ in range(_MOST_AFTER_FINISH):
+            if not waiting.poll(0):
+                return
+            self._count_next()
+
+    def _count_next(self) -> None:
+        head = bytearray(_HEAD_BYTES)
+        # With MSG_TRUNC, the size is the whole packet's.
+        size_bytes, (interface, kind, way, *_) = self._socket.recvfrom_into(
+            head, 0, socket.MSG_TRUNC
+        )
+        if kind in _IP_TYPES:
+            outgoing = way == _OUTGOING
+            tally = self._tallies[outgoing, interface]
+            self._watched[outgoing].count(bytes(head[:size_bytes]), size_bytes, tally)

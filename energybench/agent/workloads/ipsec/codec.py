@@ -54,6 +54,8 @@ class Codec:
         with for_each(tape, packets) as of:
             source = tape.rotate([source for source, _ in sources])
             copy(tape, of(lambda p: p.start), source, of(lambda p: p.size_bytes))
+        if not all(headers.has_header(packet.content()) for packet in packets):
+            raise Rejected("it is no IP packet")
         return packets
 
     def protect(self, tape: Tape, packets: Sequence[Packet], outer_header: bytes) -> None:

@@ -14,6 +14,13 @@ def version(packet: bytes) -> int:
     return packet[0] >> 4
 
 
+def has_header(packet: bytes) -> bool:
+    """The other functions take only packets for which this holds."""
+    if not packet or version(packet) not in IP_HEADER_BYTES:
+        return False
+    return len(packet) >= IP_HEADER_BYTES[version(packet)]
+
+
 def header_of(packet: bytes) -> bytes:
     return packet[: IP_HEADER_BYTES[version(packet)]]
 

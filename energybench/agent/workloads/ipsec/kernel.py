@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import Failed, Unsupported
 from ...network.changes import Changes
@@ -31,6 +31,13 @@ _ROUNDS, _ROUNDS_S = 3, 3.0
 _PASSAGE_CURE = "let ESP, AH and every TCP port pass between the machines, with no NAT"
 
 
+class _Round(NamedTuple):
+    """Some transfers that were counted on the link."""
+
+    sent: dict[str, Tally]  # by side; empty if packets were missed
+    elapsed_s: float
+
+
 class KernelStack(Workload):
     def __init__(self, params: Params, context: Context, link: Link) -> None:
         self._params, self._link = params, link
@@ -40,7 +47,9 @@ class KernelStack(Workload):
         priority = self._limit.priority if self._limit else None
         self._streams = {side: Stream(params, side, priority) for side in link.ends}
         self._serving: Serving | None = None
-        self._ports = {key: context.endpoint.get(key) for key in ("port", "policy_port")}
+        # A server picks both in `_listen`. They differ where the policy is not to match.
+        self._port: int = context.endpoint.get("port", 0)
+        self._policy_port: int = context.endpoint.get("policy_port", 0)
         with contextlib.ExitStack() as closing:
             if "server" in link.ends:
                 self._listen(closing)
@@ -51,7 +60,7 @@ class KernelStack(Workload):
         }
 
     def endpoint(self) -> dict[str, Any]:
-        return self._link.endpoint() | self._ports
+        return self._link.endpoint() | {"port": self._port, "policy_port": self._policy_port}
 
     def arm(self) -> None:
         self._undo()
@@ -71,14 +80,14 @@ class KernelStack(Workload):
 
     def verify(self) -> Observation:
         params, stream, home = self._params, self._streams["client"], self._link.ends["client"]
-        server = Address(self._link.addresses["server"], int(self._ports["port"] or 0))
+        server = Address(self._link.addresses["server"], self._port)
         with home.entered(), _explained():
             self.operation = _Inside(home, stream.record_client(server))
         count = min(math.ceil(_VERIFIED_BYTES / params.size), _MOST_VERIFIED)
         rounds = [self._counted(count)]
-        while len(rounds) < _ROUNDS and sum(each_s for _, each_s in rounds) < _ROUNDS_S:
+        while len(rounds) < _ROUNDS and sum(each.elapsed_s for each in rounds) < _ROUNDS_S:
             rounds.append(self._counted(count))
-        self._prove(len(rounds) * count + 1)
+        self._prove(len(rounds) * count + 1)  # recording was a transfer too
         observation = Observation(
             negotiated=params.applied("kernel", self._link.ip_version),
             payload_bytes=params.size,
@@ -87,17 +96,16 @@ class KernelStack(Workload):
                 "link": self._link.describe(),
                 "mss_bytes": stream.mss_bytes,
             },
-            notices=params.notices(),
+            notices=params.notices(self.operation.engine),
         )
-        whole = [(sent, elapsed_s) for sent, elapsed_s in rounds if sent]
-        if not whole:
+        if whole := [each for each in rounds if each.sent]:
+            # TCP resends when an end stalls. The fewest bytes would favour what compresses best.
+            leanest = min(whole, key=lambda each: each.sent[params.sender()].packets)
+            self._observe(observation, leanest, count)
+        else:
             observation.notices["ipsec-bytes-unknown"] = (
                 "the link was too busy for every packet to be counted; try a smaller size"
             )
-        else:
-            # TCP resends when an end stalls, so the leanest round is the truest.
-            sent, elapsed_s = min(whole, key=lambda each: each[0][params.sender()].ip_bytes)
-            self._observe(observation, sent, count, elapsed_s)
         if not self._link.real:
             observation.notices["ipsec-namespaces"] = (
                 "both ends ran on one machine, joined by a virtual cable; to include a real "
@@ -118,8 +126,7 @@ class KernelStack(Workload):
         with contextlib.closing(self._link), self._closing:
             self._undo()
 
-    def _counted(self, count: int) -> tuple[dict[str, Tally], float]:
-        """Do `count` transfers. Return what each side sent, if all was seen, and the time."""
+    def _counted(self, count: int) -> _Round:
         with self._link.ends["client"].entered(), _explained():
             capture = Capture(self._watched("client"), self._watched("server"))
         try:
@@ -128,7 +135,7 @@ class KernelStack(Workload):
             elapsed_s = time.monotonic() - start_s
         finally:
             tallies = capture.finish()
-        return dict(zip(("client", "server"), tallies, strict=True)) if tallies else {}, elapsed_s
+        return _Round({"client": tallies[0], "server": tallies[1]} if tallies else {}, elapsed_s)
 
     def _listen(self, closing: contextlib.ExitStack) -> None:
         host, stream = self._link.addresses["server"], self._streams["server"]
@@ -136,17 +143,14 @@ class KernelStack(Workload):
             self._listener = policed = closing.enter_context(listen(host, timeout_s(self._params)))
             if self._params.policy == "unmatched":  # a port that we hold carries nobody's traffic
                 policed = closing.enter_context(listen(host))
-        self._ports = {
-            "port": address_of(self._listener).port,
-            "policy_port": address_of(policed).port,
-        }
+        self._port, self._policy_port = address_of(self._listener).port, address_of(policed).port
         self._serving = Serving(
             lambda serving: stream.record_server(self._listener, serving), stream.release
         )
         closing.callback(self._serving.close)
 
     def _flow(self, sender: str) -> Flow:
-        ports = f"{'dport' if sender == 'client' else 'sport'} {self._ports['policy_port']}"
+        ports = f"{'dport' if sender == 'client' else 'sport'} {self._policy_port}"
         addresses = self._link.addresses
         return Flow(addresses[sender], addresses[OTHER[sender]], ports, self._bundles[sender])
 
@@ -154,14 +158,13 @@ class KernelStack(Workload):
         addresses = self._link.addresses
         return Watched(
             headers.packed(addresses[sender], addresses[OTHER[sender]]),
-            int(self._ports["port"] or 0),
+            self._port,
             self._bundles[sender] if self._params.policy == "matched" else Bundle(),
             self._streams["client"].mss_bytes,
         )
 
-    def _observe(
-        self, observation: Observation, sent: dict[str, Tally], count: int, elapsed_s: float
-    ) -> None:
+    def _observe(self, observation: Observation, counted: _Round, count: int) -> None:
+        sent, elapsed_s = counted
         if not sent["client"].packets:
             raise Unsupported(
                 "the connection left the device inside something else, such as a VPN of its own",

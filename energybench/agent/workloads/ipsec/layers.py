@@ -66,6 +66,8 @@ class IpcompLayer:
             header = packet.header
             if headers.protocol(header) != headers.IPCOMP:
                 continue
+            if packet.body_bytes < self.HEADER_BYTES:
+                raise Rejected("its IPComp header is cut")
             inner, cpi = struct.unpack_from("!BxH", packet.content(), len(header))
             if cpi != self._cpi:
                 raise Rejected("its CPI is unknown")

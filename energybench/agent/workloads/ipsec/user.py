@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ...cfunctions import libc
 from ...clock import now_ns, sleep_until
+from ...cpu_shares import cpu_shares_s
 from ...errors import Unsupported
 from ...network.namespaces import ADDRESSES, ETHERNET_HEADER_BYTES, MTU_BYTES, OTHER
 from ...payloads import buffer_of, generate
@@ -46,9 +47,7 @@ class UserStack(Workload):
         data = generate(params.payload, count * size)
         self._sizes_bytes = []
         tapes = [self._record(data[start : start + size]) for start in range(0, len(data), size)]
-        first_s = sum(sum(tape.cpu_by_label_s(1).values()) for tape in tapes)
-        passes = min(math.ceil(_TIMED_S / max(first_s, 1e-9)), _MOST_PASSES)
-        cpu_s = [tape.cpu_by_label_s(passes if count == 1 else 1) for tape in tapes]
+        cpu_s = _cpu_by_side_s(tapes)
         ip_bytes, packets = sum(self._sizes_bytes) / count, len(self._sizes_bytes) // count
         link_bytes = ip_bytes + packets * ETHERNET_HEADER_BYTES
         self.operation = tapes[0] if count == 1 else _InTurn(tapes)
@@ -60,8 +59,8 @@ class UserStack(Workload):
             client_bytes=sent["client"],
             server_bytes=sent["server"],
             payload_bytes=size,
-            client_cpu_s=sum(each["client"] for each in cpu_s) / count,
-            server_cpu_s=sum(each["server"] for each in cpu_s) / count,
+            client_cpu_s=cpu_s["client"],
+            server_cpu_s=cpu_s["server"],
             details={
                 "stack": "user",
                 "leaves_out": LEAVES_OUT,
@@ -105,7 +104,7 @@ class UserStack(Workload):
         message = f"IPsec ran in user space, through libcrypto, which leaves out {LEAVES_OUT}"
         if self._why:
             message += f". The kernel's stack did not run: {self._why}"
-        notices = {"ipsec-user-stack": message} | self._params.notices()
+        notices = {"ipsec-user-stack": message} | self._params.notices(self.operation.engine)
         if self._params.rate:
             notices["ipsec-modelled-link"] = (
                 "the link is modelled: a transfer sleeps until its packets would have crossed it, "
@@ -117,6 +116,16 @@ class UserStack(Workload):
                 "microseconds of Python between them; give a size of 16KiB or more"
             )
         return notices
+
+
+def _cpu_by_side_s(tapes: Sequence[Replay]) -> dict[str, float]:
+    """Return the mean of the transfers."""
+    cpu_s = [tape.cpu_by_label_s(1) for tape in tapes]  # the first pass is cold
+    if len(tapes) == 1:
+        passes = math.ceil(_TIMED_S / max(sum(cpu_s[0].values()), 1e-9))
+        return cpu_shares_s(tapes[0], min(passes, _MOST_PASSES))
+    cpu_s = [tape.cpu_by_label_s(1) for tape in tapes]  # in turn, so that the CPU learns none
+    return {side: sum(each[side] for each in cpu_s) / len(tapes) for side in OTHER}
 
 
 def _side_by_side(packets: Sequence[bytes]) -> "list[tuple[ctypes.Array[ctypes.c_char], int]]":
