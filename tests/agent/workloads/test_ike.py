@@ -29,6 +29,14 @@ def test_messages_have_the_protocols_form():
     assert vici.request("version", {}) == b"\x00\x00\x00\x09\x00\x07version"
 
 
+@pytest.mark.parametrize(
+    "encoded", [b"\x03\x01k\x00\x02v", b"\x01\x01a", b"\x02", b"\x05\x00\x00", b"\x04\x01l\x02"]
+)
+def test_a_cut_or_ill_nested_message_is_refused(encoded):
+    with pytest.raises(Failed, match="garbled"):
+        vici.decode(encoded)
+
+
 def test_a_key_means_certificates_and_groups_take_their_tls_names():
     params = ike.Params(key="rsa2048", group="P-256").checked()
     assert (params.auth, params.group) == ("certificate", "ecp256")

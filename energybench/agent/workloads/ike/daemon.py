@@ -1,5 +1,6 @@
 """A charon of our own. It has a private /run, writes no other file, and dies with the agent."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -79,7 +80,8 @@ class Daemon:
             )
         assert self._process.stdin
         esp_plugin = "kernel-libipsec!" if stack == "user" else ""
-        with self._process.stdin as configuration:
+        # If it has ended already, `session` says why.
+        with contextlib.suppress(BrokenPipeError), self._process.stdin as configuration:
             configuration.write(_CONFIGURATION.format(esp_plugin=esp_plugin).encode())
 
     @property

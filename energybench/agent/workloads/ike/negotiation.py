@@ -5,24 +5,21 @@ import time
 from typing import Any
 
 from ...errors import Failed, Unsupported
-from ...network.algorithms import parse_esp
 from ...network.changes import undo_abandoned
-from ...network.namespaces import OTHER, Pair, require_root
+from ...network.namespaces import Pair, require_root
 from ...network.support import no_kernel_ipsec
 from ...workload import Context, Observation, Repeated, Workload
 from . import vici
+from .configuration import INNER_ADDRESSES, NAME, configure
 from .daemon import Daemon, find_charon
-from .params import GROUPS, IDENTITIES, Params
+from .params import GROUPS, Params
 
-_NAME = "energybench"
-_IKE_ALGORITHMS = "aes128-sha256"
-_INNER = {"client": "192.0.2.101", "server": "192.0.2.102"}
 _TIMEOUT_S = 30
 _VERIFIED_S = 0.1
 # A negative log level keeps the daemon from sending us its log.
 _WAITING = {"timeout": _TIMEOUT_S * 1000, "loglevel": -1}
-_INITIATE = vici.request("initiate", {"child": _NAME, **_WAITING})
-_TERMINATE = vici.request("terminate", {"ike": _NAME, **_WAITING})
+_INITIATE = vici.request("initiate", {"child": NAME, **_WAITING})
+_TERMINATE = vici.request("terminate", {"ike": NAME, **_WAITING})
 
 
 class Negotiation(Workload):
@@ -43,12 +40,12 @@ class Negotiation(Workload):
 
     def arm(self) -> None:
         with contextlib.ExitStack() as stack:
-            self._pair = stack.enter_context(contextlib.closing(Pair(inner=_INNER)))
+            self._pair = stack.enter_context(contextlib.closing(Pair(inner=INNER_ADDRESSES)))
             for side, namespace in self._pair.ends.items():
                 self._daemons[side] = Daemon(namespace, self._stack)
                 stack.callback(self._daemons[side].close)
             for side, daemon in self._daemons.items():
-                self._configure(side, daemon.session)
+                configure(daemon.session, side, self._pair.addresses, self._params, self._context)
             self._client = self._daemons["client"].session
             self._begin()
             self._armed = stack.pop_all()
@@ -98,50 +95,13 @@ class Negotiation(Workload):
     def close(self) -> None:
         self._armed.close()
 
-    def _configure(self, side: str, session: vici.Session) -> None:
-        params, other = self._params, OTHER[side]
-        offered = session.call("get-algorithms")
-        if GROUPS[params.group] not in {**offered.get("dh", {}), **offered.get("ke", {})}:
-            raise Unsupported(f"strongSwan lacks {params.group}", "use a build that has it")
-        local: dict[str, Any] = {"auth": "psk", "id": IDENTITIES[side]}
-        remote: dict[str, Any] = {"auth": "psk", "id": IDENTITIES[other]}
-        if params.auth == "psk":
-            session.call("load-shared", {"type": "IKE", "data": self._context.secret[:32]})
-        else:
-            issued = self._context.credentials
-            try:
-                session.call("load-key", {"type": "any", "data": issued[side].key_pem})
-            except Failed as error:
-                cause = f"strongSwan cannot load a key of type {params.key}"
-                raise Unsupported(cause, "choose RSA, ECDSA or EdDSA") from error
-            local |= {"auth": "pubkey", "certs": [issued[side].chain_pem]}
-            remote |= {"auth": "pubkey", "cacerts": [issued[other].ca_pem]}
-        esp = parse_esp(params.esp)
-        algorithms = [esp.cipher.strongswan, esp.mac and esp.mac.name, params.pfs and params.group]
-        child = {
-            "local_ts": [_INNER[side]],
-            "remote_ts": [_INNER[other]],
-            "rekey_time": 0,  # a rekeyed child that has a lifetime would be kept until its end
-            "esp_proposals": ["-".join(str(name) for name in algorithms if name)],
-        }
-        connection = {
-            "version": 2,
-            "mobike": "no",
-            "local_addrs": [self._pair.addresses[side]],
-            "remote_addrs": [self._pair.addresses[other]],
-            "proposals": [f"{_IKE_ALGORITHMS}-{params.group}"],
-            "local": local,
-            "remote": remote,
-            "children": {_NAME: child},
-        }
-        session.call("load-conn", {_NAME: connection})
-
     def _begin(self) -> None:
         """Go through one operation, so that a trial pays for no first use."""
         if self._params.operation != "setup":
             self._client.send(_INITIATE)
-            self._rekeyed = {"ike" if self._params.operation == "rekey-ike" else "child": _NAME}
-            self._client.listen(f"{self._params.operation.removeprefix('rekey-')}-rekey")
+            kind = self._params.operation.removeprefix("rekey-")  # ike or child
+            self._rekeyed = {kind: NAME}
+            self._client.listen(f"{kind}-rekey")
         self.operation.run(1)
         self._settle()
         self._packets_at_start = self._packets()
@@ -152,7 +112,7 @@ class Negotiation(Workload):
 
     def _rekey(self) -> None:
         self._client.call("rekey", self._rekeyed)
-        event = vici.decode(self._client.next_event())[_NAME]
+        event = vici.decode(self._client.next_event())[NAME]
         if self._params.operation == "rekey-ike":
             self._rekeyed = {"ike-id": event["new"]["uniqueid"]}
         else:
@@ -170,7 +130,7 @@ class Negotiation(Workload):
                 time.sleep(0.005)
 
     def _associations(self, side: str) -> list[dict[str, Any]]:
-        return [event[_NAME] for event in self._daemons[side].session.stream("list-sas", "list-sa")]
+        return [event[NAME] for event in self._daemons[side].session.stream("list-sas", "list-sa")]
 
     def _negotiated(self) -> dict[str, Any]:
         params = self._params

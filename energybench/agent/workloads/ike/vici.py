@@ -11,7 +11,17 @@ from ...errors import Failed
 
 _REQUEST, _RESPONSE, _REGISTER, _UNREGISTER, _CONFIRM, _EVENT = 0, 1, 3, 4, 5, 7
 _SECTION_START, _SECTION_END, _KEY_VALUE, _LIST_START, _LIST_ITEM, _LIST_END = range(1, 7)
+_KINDS_WITHIN: dict[type, tuple[int, ...]] = {
+    dict: (_SECTION_START, _SECTION_END, _KEY_VALUE, _LIST_START),
+    list: (_LIST_ITEM, _LIST_END),
+}
+_MAX_PACKET_BYTES = 512 * 2**10  # strongSwan's own limit
 CURE = "try the case alone with --check"
+
+
+class Garbled(Failed):
+    def __init__(self) -> None:
+        super().__init__("strongSwan's answer is garbled", "use strongSwan 5.9 or later")
 
 
 def encode(message: Mapping[str, Any]) -> bytes:
@@ -31,23 +41,24 @@ def decode(data: bytes) -> dict[str, Any]:
     """Values come back as text."""
     nesting: list[Any] = [{}]
     at = 0
-    while at < len(data):
-        kind, at = data[at], at + 1
+    while nesting and at < len(data):
+        kind, at, within = data[at], at + 1, nesting[-1]
+        if kind not in _KINDS_WITHIN[type(within)]:
+            raise Garbled
         if kind in (_SECTION_END, _LIST_END):
             nesting.pop()
-            continue
-        if kind != _LIST_ITEM:
-            key, at = data[at + 1 : at + 1 + data[at]].decode(), at + 1 + data[at]
-        if kind in (_SECTION_START, _LIST_START):
-            nesting[-1][key] = {} if kind == _SECTION_START else []
-            nesting.append(nesting[-1][key])
-            continue
-        end = at + 2 + (data[at] << 8 | data[at + 1])
-        value, at = data[at + 2 : end].decode(errors="replace"), end
-        if kind == _LIST_ITEM:
-            nesting[-1].append(value)
+        elif kind == _LIST_ITEM:
+            item, at = _text(data, at, length_bytes=2)
+            within.append(item)
         else:
-            nesting[-1][key] = value
+            key, at = _text(data, at, length_bytes=1)
+            if kind == _KEY_VALUE:
+                within[key], at = _text(data, at, length_bytes=2)
+            else:
+                within[key] = {} if kind == _SECTION_START else []
+                nesting.append(within[key])
+    if at != len(data) or len(nesting) != 1:
+        raise Garbled
     return dict(nesting[0])
 
 
@@ -104,9 +115,13 @@ class Session:
         return answer[1:]
 
     def _receive(self) -> bytes:
-        packet = self._read(int.from_bytes(self._read(4), "big"))
+        size_bytes = int.from_bytes(self._read(4), "big")
+        if not 1 <= size_bytes <= _MAX_PACKET_BYTES:
+            raise Garbled
+        packet = self._read(size_bytes)
         if packet[0] == _EVENT:
-            self._events.append(packet[2 + packet[1] :])
+            _, start = _text(packet, 1, length_bytes=1)  # the event's name
+            self._events.append(packet[start:])
         return packet
 
     def _read(self, size_bytes: int) -> bytes:
@@ -114,9 +129,16 @@ class Session:
             data = self._reader.read(size_bytes)
         except OSError as error:
             raise Failed(f"strongSwan does not answer: {error}", CURE) from error
-        if not data or len(data) < size_bytes:
+        if len(data) < size_bytes:
             raise Failed("strongSwan is gone", CURE)
         return data
+
+
+def _text(data: bytes, at: int, length_bytes: int) -> tuple[str, int]:
+    """Read a length and so much text. Return where it ends too, which a cut puts beyond `data`."""
+    start = at + length_bytes
+    end = start + int.from_bytes(data[at:start], "big")
+    return data[start:end].decode(errors="replace"), end
 
 
 def _named(kind: int, name: str) -> bytes:
