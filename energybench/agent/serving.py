@@ -9,9 +9,7 @@ A server's tape can only be recorded against a real client, so the first operati
         connection.close(tape)
         return tape.finish()
 
-    serving = Serving(record, recover=connection.release)
-    serving.start()  # in arm
-    serving.stop(operations)  # in disarm
+    self.serving = Serving(record, recover=connection.release)  # in a ServingWorkload
 """
 
 import ctypes
@@ -23,7 +21,7 @@ from .errors import CaseError, Failed
 from .sockets import POLLIN, TIMEOUT_S, PollFd, calls
 from .steps import StepFailed
 from .tape import Tape
-from .workload import Operation
+from .workload import Operation, Workload
 
 _TOLD = "the order to stop"
 _UNTIL_TOLD = 2**31 - 1
@@ -102,3 +100,17 @@ class Serving:
                     return
                 self._failures.append(error.cause)
                 self._recover()
+
+
+class ServingWorkload(Workload):
+    """Serves from `arm` to `disarm`, where it plays the server's end alone and so has `serving`."""
+
+    serving: Serving | None = None
+
+    def arm(self) -> None:
+        if self.serving:
+            self.serving.start()
+
+    def disarm(self, operations: int | None) -> None:
+        if self.serving:
+            self.serving.stop(operations)

@@ -11,13 +11,12 @@ import re
 from pathlib import Path
 from typing import IO
 
-from ..cfunctions import libc
 from ..errors import Failed, Unsupported
+from ..locks import lock
 from . import programs
 from .namespaces import Namespace, current_id
 
 FOLDER = Path("/run/energybench")  # only root writes to /run, and a reboot empties it
-_LOCK_EX, _LOCK_NB = 2, 4
 # The change is gone already, or was refused for the reason that its undoing is.
 _GONE = re.compile(
     "No such (file|process|device)|Cannot find|Failed to find|Invalid handle|handle of zero"
@@ -62,7 +61,7 @@ def undo_abandoned() -> None:
         return
     for path in sorted(FOLDER.glob(f"undo-{current_id()}-*"), reverse=True):
         with contextlib.suppress(FileNotFoundError), path.open() as note:
-            if not _lock(note):
+            if not lock(note.fileno()):
                 continue
             lines = note.read().split("\n")[:-1]  # a cut line's change was never made
             if lines:  # an empty note may be a moment away from its lock
@@ -73,13 +72,8 @@ def undo_abandoned() -> None:
 def _new_note() -> IO[str]:
     FOLDER.mkdir(mode=0o700, exist_ok=True)
     note = (FOLDER / f"undo-{current_id()}-{os.urandom(8).hex()}").open("x")
-    _lock(note, wait=True)
+    lock(note.fileno(), wait=True)
     return note
-
-
-def _lock(note: IO[str], wait: bool = False) -> bool:
-    flock = libc("int flock(int, int)").flock
-    return not flock(note.fileno(), _LOCK_EX if wait else _LOCK_EX | _LOCK_NB)
 
 
 def _carry_out(commands: list[list[str]]) -> None:

@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from ..replay import Replay
-from ..serving import Serving
+from ..serving import Serving, ServingWorkload
 from ..tape import Tape
-from ..workload import Observation, Workload
+from ..workload import Observation
 from .ends import End, Opening, TlsEnd
 from .library import buffer_of
 from .negotiated import check_negotiated, read_negotiated
@@ -18,7 +18,7 @@ from .wires import SocketWire
 _RECEIPT = b"."
 
 
-class Streaming(Workload):
+class Streaming(ServingWorkload):
     """With a peer, each record gets a receipt, or the server's work would outlast the trial."""
 
     def __init__(self, site: Site, size: int) -> None:
@@ -26,22 +26,16 @@ class Streaming(Workload):
         self._connection = site.connection("port")
         self._content = buffer_of(os.urandom(size))
         self._is_open = False
-        self._serving = None
         if site.serves_alone:
-            self._serving = Serving(self._record_server, self._connection.recover, site.timeout_s)
-            self._library.owned.callback(self._serving.close)
+            self.serving = Serving(self._record_server, self._connection.recover, site.timeout_s)
+            self._library.owned.callback(self.serving.close)
 
     def endpoint(self) -> dict[str, Any]:
         return self._site.endpoint()
 
     def arm(self) -> None:
         self._site.arm()
-        if self._serving:
-            self._serving.start()
-
-    def disarm(self, operations: int | None) -> None:
-        if self._serving:
-            self._serving.stop(operations)
+        super().arm()
 
     def verify(self) -> Observation:
         client, tape = self._connection.ends[0], self._site.tape()
@@ -62,8 +56,7 @@ class Streaming(Workload):
         return observation
 
     def close(self) -> None:
-        if self._serving:
-            self._serving.stop(None)
+        self.disarm(None)
         for end in self._connection.ends if self._is_open else []:
             if isinstance(end, TlsEnd):
                 self._library.c.SSL_free(end.ssl.value)

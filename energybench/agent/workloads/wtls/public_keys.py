@@ -3,13 +3,12 @@
 import ctypes
 from collections.abc import Callable
 
-from ...openssl.evp import Missing
+from ...openssl import pkey
 from ...tape import Argument, Result
 from ...tls.library import Library
 from .script import Script, Span, allocate
 
 _RSA = 6
-_ANY_POINTER = (1, ctypes.c_size_t(-1).value)
 # OpenSSL's algorithm, and the bytes of a share and of the agreed secret.
 _GROUPS = {
     "ffdhe2048": ("DH", 256, 256),
@@ -17,29 +16,7 @@ _GROUPS = {
     "P-256": ("EC", 65, 32),
     "X25519": ("X25519", 32, 32),
 }
-_PROTOTYPES = """
-    ptr EVP_PKEY_new()
-    void EVP_PKEY_free(ptr)
-    int EVP_PKEY_copy_parameters(ptr, ptr)
-    int EVP_PKEY_set1_encoded_public_key(ptr, ptr, size_t)
-    int EVP_PKEY_get_octet_string_param(ptr, ptr, ptr, size_t, ptr)
-    ptr EVP_PKEY_CTX_new_from_name(ptr, str, str)
-    ptr EVP_PKEY_CTX_new_from_pkey(ptr, ptr, ptr)
-    void EVP_PKEY_CTX_free(ptr)
-    int EVP_PKEY_CTX_set_group_name(ptr, str)
-    int EVP_PKEY_CTX_set_dh_pad(ptr, int)
-    int EVP_PKEY_keygen_init(ptr)
-    int EVP_PKEY_generate(ptr, ptr)
-    int EVP_PKEY_derive_init(ptr)
-    int EVP_PKEY_derive_set_peer_ex(ptr, ptr, int)
-    int EVP_PKEY_derive(ptr, ptr, ptr)
-    ptr EVP_get_digestbyname(str)
-    ptr EVP_MD_CTX_new()
-    void EVP_MD_CTX_free(ptr)
-    int EVP_DigestSignInit(ptr, ptr, ptr, ptr, ptr)
-    int EVP_DigestSign(ptr, ptr, ptr, ptr, size_t)
-    int EVP_DigestVerifyInit(ptr, ptr, ptr, ptr, ptr)
-    int EVP_DigestVerify(ptr, ptr, size_t, ptr, size_t)
+_ENCODINGS = """
     int i2d_PublicKey(ptr, ptr)
     int i2d_PrivateKey(ptr, ptr)
     ptr d2i_PublicKey(int, ptr, ptr, long)
@@ -49,26 +26,20 @@ _PROTOTYPES = """
 class PublicKeys:
     def __init__(self, library: Library, group: str) -> None:
         self._library = library
-        self._c = c = library.openssl.bind(_PROTOTYPES)
+        self._c = c = library.openssl.bind(pkey.PROTOTYPES + _ENCODINGS)
         self._algorithm, self.share_bytes, secret_bytes = _GROUPS[group]
         self._secret = allocate(library, secret_bytes)
         self._sha256: int = c.EVP_get_digestbyname(b"SHA256")
-        generator = c.EVP_PKEY_CTX_new_from_name(None, self._algorithm.encode(), None)
-        if not generator:
-            raise Missing(library.openssl, group)
-        self._generator = library.own(generator, c.EVP_PKEY_CTX_free, group)
-        library.openssl.require(c.EVP_PKEY_keygen_init(generator), group)
-        if (
-            self._algorithm != group
-            and c.EVP_PKEY_CTX_set_group_name(generator, group.encode()) < 1
-        ):
-            raise Missing(library.openssl, group)
+        named_group = None if group == self._algorithm else group
+        self._generator = pkey.generator(
+            library.openssl, library.owned, self._algorithm, named_group
+        )
 
     def generate(self, script: Script) -> Result:
         made = ctypes.c_void_p()
         script.copy(made, ctypes.c_void_p(), ctypes.sizeof(made))
         script.call(self._c.EVP_PKEY_generate, self._generator, made, expect=1)
-        return script.load(made, "the new key", _ANY_POINTER)
+        return script.load(made, "the new key", pkey.ANY_POINTER)
 
     def free(self, script: Script, key: Argument) -> None:
         script.call(self._c.EVP_PKEY_free, key)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ... import sockets
+from ...cpu_shares import cpu_shares_s
 from ...errors import Unsupported
 from ...replay import Replay
-from ...serving import Serving
+from ...serving import Serving, ServingWorkload
 from ...steps import StepFailed
 from ...tls.library import Library
-from ...workload import Context, Observation, Workload
+from ...workload import Context, Observation
 from .channel import Channel
 from .end import End
 from .outfit import Outfit
@@ -22,14 +23,13 @@ _CPU_PASS_S = 0.01
 _LONG_SESSION_S = 0.02
 
 
-class Sessions(Workload):
+class Sessions(ServingWorkload):
     script: Script  # set by `verify`
 
     def __init__(self, params: Params, context: Context) -> None:
         self._params, self._library = params, Library(context.openssl())
         self._ends: dict[str, End] = {}
         self._endpoint = dict(context.endpoint)
-        self._serving: Serving | None = None
         try:
             self._set_up(context)
         except BaseException:
@@ -37,15 +37,7 @@ class Sessions(Workload):
             raise
 
     def endpoint(self) -> dict[str, Any]:
-        return self._endpoint if self._serving else {}
-
-    def arm(self) -> None:
-        if self._serving:
-            self._serving.start()
-
-    def disarm(self, operations: int | None) -> None:
-        if self._serving:
-            self._serving.stop(operations)
+        return self._endpoint if self.serving else {}
 
     def verify(self) -> Observation:
         self.script = Script(self._library.openssl)
@@ -65,8 +57,8 @@ class Sessions(Workload):
             port = sockets.address_of(self._add_end("server", context, outfit).link.socket).port
             self._endpoint = {"port": port, **outfit.for_client}
         if context.side == "server":
-            self._serving = Serving(self._record_server, self._drain, self._params.timeout)
-            self._library.owned.callback(self._serving.close)
+            self.serving = Serving(self._record_server, self._drain, self._params.timeout)
+            self._library.owned.callback(self.serving.close)
             return
         outfit = Outfit(self._library, self._params, context, self._endpoint)
         client = self._add_end("client", context, outfit).link.socket
@@ -102,7 +94,7 @@ class Sessions(Workload):
                 role = next(role for role in turns if self._may_read(role))
                 script.turn_to(role)
                 while role in turns and self._may_read(role):
-                    if next(turns[role], "done"):
+                    if next(turns[role], "done") == "done":
                         del turns[role]
         replay = script.finish()
         replay.on_failure = self._on_failure
@@ -164,13 +156,5 @@ def _cpu_by_role_s(replay: Replay) -> dict[str, float]:
     replay.run(1)
     session_s = time.perf_counter() - start_s
     count = max(int(_CPU_PASS_S / session_s), 1)
-    passes = [_cpu_pass_s(replay, count) for _ in range(1 if session_s > _LONG_SESSION_S else 5)]
+    passes = [cpu_shares_s(replay, count) for _ in range(1 if session_s > _LONG_SESSION_S else 5)]
     return {role: sorted(each[role] for each in passes)[len(passes) // 2] for role in passes[0]}
-
-
-def _cpu_pass_s(replay: Replay, count: int) -> dict[str, float]:
-    shares_s = replay.cpu_by_label_s(count)
-    start_s = time.thread_time()  # reading the clock at each turn costs too: keep only the shares
-    replay.run(count)
-    scale = (time.thread_time() - start_s) / count / (sum(shares_s.values()) or 1)
-    return {role: share_s * scale for role, share_s in shares_s.items()}
