@@ -1,5 +1,4 @@
 import contextlib
-import ctypes
 import itertools
 import json
 import socket
@@ -9,11 +8,11 @@ import pytest
 
 from energybench.agent import payloads, replay
 from energybench.agent.errors import Failed, Invalid, Unsupported
-from energybench.agent.workloads.wtls.link import Link
 from energybench.analysis.strength import security_of
 from support.primitives import check_cases
 from support.tls import SECRET, checked, credentials_for, observe, prepared
 from support.wtls_reference import Client, prf
+from support.wtls_tamperer import Tamperer
 
 VARIANTS = ("basic", "variant-1", "variant-2", "variant-3")
 QUICK = {"group": "X25519", "key": "rsa1024"}
@@ -143,30 +142,6 @@ def test_python_replays_a_session_where_there_is_no_compiler(monkeypatch):
         ready.verify()
         ready.operation.run(2)
         assert ready.operation.engine == "python"
-
-
-class Tamperer:
-    """Alters one datagram of a session just before it is sent."""
-
-    def __init__(self, monkeypatch):
-        self.datagrams, self._target, self._alter = [], None, None
-        honest = Link.send
-
-        def send(link, script, size):
-            datagram = ctypes.string_at(link.outbox, getattr(size, "value", size))
-            if len(self.datagrams) == self._target:
-                datagram = self._alter(datagram)
-                ctypes.memmove(link.outbox, datagram, size := len(datagram))
-            self.datagrams.append(datagram)
-            honest(link, script, size)
-
-        monkeypatch.setattr(Link, "send", send)
-
-    def rejection(self, ready, number, alter):
-        self.datagrams, self._target, self._alter = [], number, alter
-        with pytest.raises(Failed, match=" rejected ") as caught:
-            ready.verify()
-        return caught.value.cause
 
 
 def flip(position):
