@@ -81,5 +81,5 @@ def _reading(read_as: ReadAs) -> list[tuple[str, str]]:
         if role not in _TIME_ROLES:
             rows.append(("column", f"{name!r}, {role} in {read_as.units[role]}"))
     if read_as.formula not in read_as.columns:
-        rows.append(("power", read_as.formula))
+        rows.append(("formula" if "charge" in read_as.columns else "power", read_as.formula))
     return [*rows, ("kind", f"{read_as.kind}, by {read_as.kind_from}")]

@@ -18,13 +18,15 @@ BAR_FROM_BYTES = 8 * 2**20
 
 _FLAGS = (
     click.option("--column", metavar="NAME", help="The readings, by name or number."),
-    click.option("--unit", metavar="UNIT", help="Their unit: W, mW, J, Wh, kWh, A, mA, V, mV..."),
+    click.option(
+        "--unit", metavar="UNIT", help="Their unit: W, mW, J, Wh, kWh, A, mA, mAh, V, mV..."
+    ),
     click.option(
         "--kind",
         type=click.Choice(Kind, case_sensitive=False),
         help="A row is a moment, the interval before it, a running total, or holds until the next.",
     ),
-    click.option("--volts", type=float, metavar="V", help="The load's voltage, for a current."),
+    click.option("--volts", type=float, metavar="V", help="The load's voltage, for A or Ah."),
     click.option("--voltage-column", metavar="NAME", help="The column with the load's voltage."),
     click.option("--shunt-ohms", type=float, metavar="R", help="Readings are a shunt's voltage."),
     click.option("--supply-volts", type=float, metavar="V", help="The voltage ahead of the shunt."),

@@ -66,16 +66,17 @@ class Body:
     broken_tail: Tally = field(default_factory=Tally)  # after the last row, but begun like one
     dates: list[tuple[int, int]] = field(default_factory=list)  # first row and code of each run
     least_volts: float = np.inf
-    codes: CodeWatch = field(default_factory=CodeWatch)
     reversed: bool = False  # whether rows are counted from the end
 
     def __post_init__(self) -> None:
         self._times, self._values = bytearray(8), bytearray(8)  # these grow with no second copy
+        self._volts = bytearray()
         self._heading = Tally()  # of what may be another table
         self._line, self._slots = self.layout.start + 1, 0
         self._places: list[tuple[int, int, Ints | None]] = []
         base = self.timebase
         units = {each.column: each.unit for each in self.signal.channels.values()}
+        self.codes = {column: CodeWatch() for column in units}
         self._textual = list(base.columns.values()) if base.stamped else []
         self._textual += [self.series[0]] if self.series else []
         self._textual += filter(None, [self.signal.main.unit_column])
@@ -91,14 +92,14 @@ class Body:
             for column, unit in wanted.items()
         }
 
-    def arrays(self) -> tuple[Floats, Floats]:
-        """Return the times, as the file counts them, and the values in SI units.
+    def arrays(self) -> tuple[Floats, Floats, Floats]:
+        """Return the times, as the file counts them, the values in SI units, and a charge's volts.
 
-        Call it once. Both have a spare 0 at either end, so that a point can be added in place.
+        Call it once. The first two have a spare 0 at either end, to add a point in place.
         """
         self._times += bytes(8)
         self._values += bytes(8)
-        return np.frombuffer(self._times), np.frombuffer(self._values)
+        return np.frombuffer(self._times), np.frombuffer(self._values), np.frombuffer(self._volts)
 
     def line_of(self, row: int) -> int:
         row = self.rows - 1 - row if self.reversed else row
@@ -123,7 +124,10 @@ class Body:
         elif good.any():
             self._refuse_second_table(self._line)
             self._close_tail()
-        self.codes.add(cells.numbers[self.signal.main.column][good])
+        for column, watch in self.codes.items():
+            watch.add(cells.numbers[column][good])
+        if self.signal.is_charge and (voltage := self.signal.voltage):
+            self._volts += (cells.numbers[voltage.column][good] * voltage.unit.factor).data
         if not self.timebase.column:
             times = np.cumsum(placed) + float(self._slots)
             self._slots += int(placed.sum())
@@ -139,7 +143,8 @@ class Body:
         readings = [cells.numbers[each.column] for each in self.signal.channels.values()]
         main, *rest = (np.where(cells.fits & (abs(r) < OVERLOAD), r, np.nan) for r in readings)
         if (code := self.signal.options.no_reading) is not None:
-            main[main == code] = np.nan
+            for each in (main, *rest):
+                each[each == code] = np.nan
         if labels := self.signal.main.unit_column:
             main *= _unit_factors(cells.texts[labels], self.signal.main.unit)
         if self.signal.voltage:
@@ -152,7 +157,7 @@ class Body:
         if not base.stamped:
             numbers = cells.numbers[self._anchor]
             return None, np.where(abs(numbers) < OVERLOAD, numbers, np.nan)
-        dates, seconds = parse_stamps(cells.texts[self._anchor], base.scale_s)
+        dates, seconds = parse_stamps(cells.texts[self._anchor], base.scale_s, base.counted_digits)
         if base.date:
             dates = parse_stamps(cells.texts[base.date], base.scale_s)[0]
         return dates, np.where((dates > 0) == base.dated, seconds, np.nan)

@@ -97,6 +97,6 @@ def voltage_column(
             "choose one with --voltage-column, or give --volts",
         )
     raise InputError(
-        f"{main.name!r} is a current, and the file has no voltage",
+        f"{main.name!r} gives no energy without a voltage, and the file has none",
         "give the load's voltage with --volts",
     )

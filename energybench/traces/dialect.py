@@ -21,7 +21,7 @@ SPACE = " "
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": SPACE}
 
 # These patterns run in Python's re and in Arrow's RE2.
-_UNIT = r"(?:[kmunµ]?(?:Wh|W|J|A|V|s)|[kMG]?Hz|[AP]M)\b"
+_UNIT = r"(?:[kmunµ]?(?:Wh|W|J|Ah|A|V|s)|[kMG]?Hz|[AP]M)\b"
 _LOOSE_UNIT = rf"(\d) ({_UNIT})"
 _NAME = r"[A-Za-z][\w.]*(?: [A-Za-z]\w*){0,3}(?: ?[(\[][^()\[\]]{1,12}[)\]])?"
 _VALUE = (

@@ -1,4 +1,4 @@
-"""Decide what a row's value stands for, and put energy columns in the form of a counter."""
+"""Decide what a row's value stands for, and check counters."""
 
 import numpy as np
 
@@ -7,26 +7,27 @@ from energybench.power.meter import Notice
 from energybench.power.samples import Floats
 from energybench.traces.body import Body
 from energybench.traces.integral import total_j
-from energybench.traces.names import MEANS, STEPS, TOTALS
+from energybench.traces.names import MEANS, TOTALS
 from energybench.traces.options import Kind
 
 DEFAULT = "the default"
 _NOTABLE = 0.02
 _ROWS_TO_TELL = 10
+_MOST_LIKELY_W = 1e4
 
 
-def choose_kind(body: Body, value: Floats) -> tuple[Kind, str]:
+def choose_kind(body: Body, time_s: Floats, value: Floats) -> tuple[Kind, str]:
     """Return the kind, and what tells it."""
     options, column = body.signal.options, body.signal.main.column
     if options.kind:
-        if body.signal.is_energy and options.kind in (Kind.INSTANT, Kind.HOLD):
+        if body.signal.is_amount and options.kind in (Kind.INSTANT, Kind.HOLD):
             raise InputError(
-                f"{column.name!r} holds energy, which cannot be of kind {options.kind}",
+                f"{column.name!r} holds an amount, which cannot be of kind {options.kind}",
                 "give --kind counter for a running total, or --kind mean for energy per row",
             )
         return options.kind, "--kind"
-    if body.signal.is_energy:
-        return _energy_kind(body, value)
+    if body.signal.is_amount:
+        return _amount_kind(body, time_s, value)
     if column.meaning.words & MEANS:
         return Kind.MEAN, "the column's name"
     if body.timebase.column and "changed" in body.timebase.column.meaning.words:
@@ -34,19 +35,26 @@ def choose_kind(body: Body, value: Floats) -> tuple[Kind, str]:
     return Kind.INSTANT, DEFAULT
 
 
-def _energy_kind(body: Body, value: Floats) -> tuple[Kind, str]:
+def _amount_kind(body: Body, time_s: Floats, value: Floats) -> tuple[Kind, str]:
     column = body.signal.main.column
     if body.signal.options.counter_range:
         return Kind.COUNTER, "--counter-range"
-    if column.meaning.words & STEPS:
+    falls, rises = (value[1:] < value[:-1]).sum(), (value[1:] > value[:-1]).sum()
+    if column.meaning.says_per_row:
+        if rises >= _ROWS_TO_TELL and not falls:
+            message = f"{column.name!r} is summed by its name, though it never falls"
+            body.notices.append(Notice("assumed", f"{message}; if it adds up, give --kind counter"))
         return Kind.MEAN, "the column's name"
     if column.meaning.words & TOTALS:
         return Kind.COUNTER, "the column's name"
-    falls, rises = (value[1:] < value[:-1]).sum(), (value[1:] > value[:-1]).sum()
     if rises and not falls:
-        if len(value) < _ROWS_TO_TELL:
-            message = f"{column.name!r} never falls in these few rows, so it is taken for a counter"
-            body.notices.append(Notice("assumed", f"{message}; --kind sets it"))
+        if not _surely_counts(time_s, value, int(rises)):
+            times = value.sum() / (value[-1] - value[0])
+            message = (
+                f"{column.name!r} never falls, so it is taken for a counter; if each row holds "
+                f"its own share, give --kind mean, which reads {times:,.1f} times as much"
+            )
+            body.notices.append(Notice("assumed", message))
         return Kind.COUNTER, "values that never fall"
     if falls > max(3, 3 * rises):
         raise InputError(
@@ -64,6 +72,12 @@ def _energy_kind(body: Body, value: Floats) -> tuple[Kind, str]:
         "give --kind mean for energy per row, --kind counter, or --counter-range if it wraps; "
         "split the file where a counter was reset",
     )
+
+
+def _surely_counts(time_s: Floats, value: Floats, rises: int) -> bool:
+    """Energy per row need not fall either. But it does not climb from nothing, nor pass 10 kW."""
+    from_nothing = rises >= _ROWS_TO_TELL - 1 and value[0] <= 3 * (value[-1] - value[0]) / rises
+    return bool(from_nothing or value.sum() > _MOST_LIKELY_W * time_s[-1])
 
 
 def unwrap(body: Body, time_s: Floats, value_j: Floats) -> None:
@@ -85,7 +99,8 @@ def unwrap(body: Body, time_s: Floats, value_j: Floats) -> None:
         raise InputError(
             f"the counter {main.column.name!r} falls from {before:.12g} to {after:.12g} at line "
             f"{body.line_of(row + 1)}{', which a wrap does not explain' if range_j else ''}",
-            "if it wraps, give the right --counter-range; if it was reset, split the file there",
+            "if it wraps, give the right --counter-range; if it was reset, split the file there"
+            + "; if 0 stands for no reading, give --no-reading=0" * (not after),
         )
     value_j[1:] += range_j * np.cumsum(value_j[1:] < value_j[:-1])
     body.notices.append(Notice("wrapped", f"wraps of the counter, undone: {len(falls):,}"))

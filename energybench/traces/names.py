@@ -46,6 +46,8 @@ _FACTOR = re.compile(
 )
 _ODD_UNIT = re.compile(r"%|[\W_](?:(?i:mw|mj|mwh|dbm|va|voltamp\w*|10+[mu]?[was])|[pcd][WAV])$")
 _PER = r"(?<![^\W_]){}(?: ?/ ?|[_ ]per[_ ])(?!sample|row|interval)[^\W_]"
+# A prefix or an hour that stands apart may also be a phase or a channel, so neither is guessed.
+_PARTED = r"[^\W_][-_ ][kKmMunµ][-_ ]{0}(?![^\W_])|(?<![^\W_]){0}[-_ ·*.][hH](?![^\W_])"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,14 @@ class Meaning:
     @property
     def is_use(self) -> bool:
         """False for limits, extremes and the like, which are read only when asked for."""
-        return not self.words & _NOT_USE and not any(re.search(r"pl\d$", w) for w in self.words)
+        # USB meters call the charge that has passed "capacity".
+        said = self.words - {"capacity"} if self.quantity is Quantity.CHARGE else self.words
+        return not said & _NOT_USE and not any(re.search(r"pl\d$", word) for word in said)
+
+    @property
+    def says_per_row(self) -> bool:
+        per_row = "per" in self.words and bool(self.words & {"sample", "row", "reading"})
+        return per_row or bool(self.words & (STEPS | {"increment", "incremental", "diff"}))
 
 
 def interpret(name: str) -> Meaning:
@@ -88,8 +97,9 @@ def interpret(name: str) -> Meaning:
         named = _SYMBOLS.get(symbol[1])
     asides = {word.lower() for each in brackets if each != text for word in _tokens(each)}
     rest = (set(lower) | asides) - {text.lower()}
-    # "Power x10 (W)" and "W/m2" name a unit, and are not in it.
-    scaled = bool(unit and (_FACTOR.search(name) or re.search(_PER.format(re.escape(text)), bare)))
+    # "Power x10 (W)", "W/m2" and "power_m_w" name a unit, and are not in it.
+    modified = (re.search(each.format(re.escape(text)), bare) for each in (_PER, _PARTED))
+    scaled = bool(unit and (_FACTOR.search(name) or any(modified)))
     return Meaning(
         quantity=unit.quantity if unit else named,
         unit=None if scaled else unit,

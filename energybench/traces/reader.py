@@ -4,14 +4,12 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from energybench.errors import InputError
 from energybench.power.meter import Notice
-from energybench.traces import kinds, timeline
 from energybench.traces.body import Body
 from energybench.traces.header import HEAD_LINES
 from energybench.traces.options import Kind, TraceOptions
+from energybench.traces.points import Points, to_points
 from energybench.traces.preamble import stated_rows
 from energybench.traces.series import choose_series
 from energybench.traces.signal import apparent_power, choose_signal
@@ -41,7 +39,16 @@ def read_trace(
         for chunk in filter(None, itertools.chain([whole + end, last], source.chunks)):
             body.read(chunk)
     _report_lines(body)
-    return _assemble(body, options, source.encoding)
+    points = to_points(body)
+    return Trace(
+        time_s=points.time_s,
+        value=points.value,
+        kind=Kind.COUNTER if signal.is_amount else points.row_kind,
+        samples=body.rows,
+        step_s=points.step_s,
+        read_as=_describe(body, points, source.encoding),
+        warnings=tuple(dict.fromkeys(notices)),
+    )
 
 
 def _head(chunks: Iterator[bytes]) -> list[bytes]:
@@ -80,58 +87,12 @@ def _report_lines(body: Body) -> None:
     ):
         if doubt:
             body.notices.append(Notice(code, message))
-    body.notices += body.codes.notices()
+    for watch in body.codes.values():
+        body.notices += watch.notices()
     body.notices += apparent_power(body.signal, body.least_volts if body.signal.voltage else 0)
 
 
-def _assemble(body: Body, options: TraceOptions, encoding: str) -> Trace:
-    padded_s, padded = body.arrays()
-    time_s, value = padded_s[1:-1], padded[1:-1]
-    first_s = float(time_s[0]) * body.timebase.scale_s
-    date_order = timeline.to_seconds(body, time_s, options.date_order)
-    if timeline.runs_in_reverse(time_s):
-        body.notices.append(Notice("reversed", "time runs backwards throughout: read from the end"))
-        time_s -= time_s[-1]
-        padded_s, padded, body.reversed = padded_s[::-1], padded[::-1], True
-        time_s, value = padded_s[1:-1], padded[1:-1]
-    kind, kind_from = kinds.choose_kind(body, value)
-    timeline.check_order(body, time_s, kind)
-    step_s = timeline.usual_step_s(time_s)
-    summed = body.signal.is_energy and kind is Kind.MEAN
-    body.notices += timeline.find_gaps(time_s, kind, summed)
-    if kind_from == kinds.DEFAULT:
-        body.notices += kinds.kind_matters(time_s, value)
-    if kind is Kind.COUNTER:
-        kinds.unwrap(body, time_s, value)
-        if kinds.began_with_clock(body, first_s, step_s, value):
-            message = f"the counter is taken to start from 0 at time 0, {first_s:g} s before row 1"
-            body.notices.append(Notice("assumed", message))
-            time_s += first_s
-            time_s, value = padded_s[:-1], padded[:-1]
-        value -= value[0]
-        body.notices += kinds.coarse_counter(value)
-    elif kind is Kind.MEAN and (summed or body.timebase.counted):
-        time_s += step_s  # the first row's interval began one step before it
-        time_s, value = padded_s[:-1], padded[:-1]
-        if summed:
-            np.cumsum(value, out=value)
-        else:
-            value[0] = value[1]
-    if (value[-1] if body.signal.is_energy else value.mean()) < 0:
-        message = "the readings are mostly negative; the probe or the sign may be reversed"
-        body.notices.append(Notice("negative", message))
-    return Trace(
-        time_s=time_s,
-        value=value,
-        kind=Kind.COUNTER if summed else kind,
-        samples=body.rows,
-        step_s=step_s,
-        read_as=_describe(body, encoding, date_order, kind, kind_from),
-        warnings=tuple(dict.fromkeys(body.notices)),
-    )
-
-
-def _describe(body: Body, encoding: str, date_order: str, kind: Kind, kind_from: str) -> ReadAs:
+def _describe(body: Body, points: Points, encoding: str) -> ReadAs:
     base, channels = body.timebase, body.signal.channels
     columns = base.columns | {role: channel.column for role, channel in channels.items()}
     units = {"time": base.unit} | {role: channel.unit for role, channel in channels.items()}
@@ -142,10 +103,10 @@ def _describe(body: Body, encoding: str, date_order: str, kind: Kind, kind_from:
         header_line=body.layout.header_line,
         columns={role: column.name for role, column in columns.items()},
         units={role: unit.symbol for role, unit in units.items() if unit},
-        time=base.description + (f" ({date_order})" if date_order else ""),
+        time=base.description + (f" ({points.date_order})" if points.date_order else ""),
         formula=body.signal.formula,
-        kind=kind,
-        kind_from=kind_from,
+        kind=points.row_kind,
+        kind_from=points.kind_from,
         skipped_lines=sum(
             tally.count for tally in (body.missing, body.unreadable, body.trailer, body.broken_tail)
         ),

@@ -17,6 +17,7 @@ from energybench.traces.preamble import stated_unit
 from energybench.traces.units import UNITS, Quantity, Unit, parse_unit
 
 _BASE_UNITS = {Quantity.POWER: "W", Quantity.CURRENT: "A", Quantity.VOLTAGE: "V"}
+_AMOUNTS = (Quantity.ENERGY, Quantity.CHARGE)
 _MAINS_V = 85
 _POWER_SUPPLY_FILES = words("power_now current_now voltage_now")  # Linux gives these in millionths
 
@@ -30,7 +31,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class Signal:
-    """One channel, and for a current or a shunt the voltage that goes with it."""
+    """One channel, and for a current, a charge or a shunt the voltage that goes with it."""
 
     main: Channel
     voltage: Channel | None
@@ -43,8 +44,13 @@ class Signal:
         return {role: self.main} | ({"voltage": self.voltage} if self.voltage else {})
 
     @property
-    def is_energy(self) -> bool:
-        return self.main.unit.quantity is Quantity.ENERGY
+    def is_amount(self) -> bool:
+        """Whether rows hold an energy or a charge, and not a rate of one."""
+        return self.main.unit.quantity in _AMOUNTS
+
+    @property
+    def is_charge(self) -> bool:
+        return self.main.unit.quantity is Quantity.CHARGE
 
     @property
     def formula(self) -> str:
@@ -53,11 +59,13 @@ class Signal:
         if ohms:
             return f"{f'({supply_v:g} V − shunt)' if supply_v else volts} × shunt / {ohms:g} Ω"
         role = next(iter(self.channels))
-        return f"current × {volts}" if role == "current" else role
+        return f"{role} × {volts}" if role in ("current", "charge") else role
 
     def to_si(self, main: Floats, voltage: Floats | None) -> Floats:
-        """Return watts, or joules."""
+        """Return watts, joules, or coulombs: only a charge's steps can be taken times volts."""
         value, ohms = main * self.main.unit.factor, self.options.shunt_ohms
+        if self.is_charge:
+            return value if voltage is None else np.where(np.isnan(voltage), np.nan, value)
         if ohms and (supply_v := self.options.supply_volts):
             if (value >= supply_v).any():
                 raise InputError(
@@ -114,7 +122,7 @@ def _given_unit(options: TraceOptions) -> Unit | None:
     if options.unit and (not unit or unit.quantity is Quantity.TIME):
         raise InputError(
             f"--unit {options.unit!r} is not understood",
-            "give W, J, Wh, A or V, perhaps after k, m, u or n",
+            "give W, J, Wh, A, Ah or V, perhaps after k, m, u or n",
         )
     return unit
 
@@ -127,11 +135,16 @@ def _implied(options: TraceOptions) -> Quantity | None:
 
 def _wanted(options: TraceOptions, given: Unit | None) -> list[set[Quantity]]:
     """Return the quantities to look for, the best first."""
-    if quantity := (given.quantity if given else _implied(options)):
-        return [{quantity}, {Quantity.POWER, Quantity.ENERGY}]
-    every = [{Quantity.POWER, Quantity.ENERGY}, {Quantity.CURRENT}, {Quantity.VOLTAGE}]
-    if options.kind is Kind.COUNTER or options.counter_range:
-        return [{Quantity.ENERGY}, *every]
+    direct, charge = {Quantity.POWER, Quantity.ENERGY}, {Quantity.CHARGE}
+    counts = options.kind is Kind.COUNTER or options.counter_range
+    quantity = given.quantity if given else _implied(options)
+    if quantity is Quantity.CURRENT and not given:
+        return [charge, {quantity}, direct] if counts else [{quantity}, charge, direct]
+    if quantity:
+        return [{quantity}, direct]
+    every = [direct, {Quantity.CURRENT}, charge, {Quantity.VOLTAGE}]
+    if counts:
+        return [{Quantity.ENERGY}, charge, *every]
     return [{Quantity.POWER}, *every] if options.kind else every
 
 
@@ -191,11 +204,11 @@ def _check_flags(main: Channel, options: TraceOptions, notices: list[Notice]) ->
             f"{name!r} is a voltage, which alone gives no power",
             "for a shunt, add --shunt-ohms and --supply-volts",
         )
-    if implied not in (None, quantity):
+    if implied not in (None, Quantity.CURRENT if quantity is Quantity.CHARGE else quantity):
         flag = "--shunt-ohms" if options.shunt_ohms else "a voltage"
         raise InputError(
             f"{name!r} holds {quantity}, to which {flag} does not apply",
             "leave that flag out, or choose another --column",
         )
-    if quantity is not Quantity.ENERGY and (options.kind is Kind.COUNTER or options.counter_range):
+    if quantity not in _AMOUNTS and (options.kind is Kind.COUNTER or options.counter_range):
         raise InputError(f"{name!r} holds {quantity}, so it is no counter", "check --unit")

@@ -54,16 +54,18 @@ def has_date(found: re.Match[str]) -> bool:
     return any(found[name] for name in ("a", "d0", "d1", "d2"))
 
 
-def parse_stamps(cells: Any, short_clock_s: float) -> tuple[Ints, Floats]:
+def parse_stamps(cells: Any, short_clock_s: float, counted_digits: int = 0) -> tuple[Ints, Floats]:
     """Return each cell's date code (0 for none) and its seconds into that day (NaN if bad).
 
-    `short_clock_s` is what the last field of a bare "12:34" counts.
+    `short_clock_s` is what the last field of a bare "12:34" counts. A fraction that is shorter
+    than `counted_digits` lacks zeros in front.
     """
     dates, seconds = np.zeros(len(cells), np.int64), np.full(len(cells), np.nan)
     for template, rows, digits in _by_template(cells):
         if found := match_stamp(template):
             fields = _Fields(found, digits)
-            dates[rows], seconds[rows] = fields.date_code(), fields.seconds(short_clock_s)
+            dates[rows] = fields.date_code()
+            seconds[rows] = fields.seconds(short_clock_s, counted_digits)
     return dates, seconds
 
 
@@ -120,12 +122,13 @@ class _Fields:
                 return (year * 10**4 + self[f"m{form}"]) * 10**4 + self[f"d{form}"]
         return 0
 
-    def seconds(self, short_clock_s: float) -> Any:
+    def seconds(self, short_clock_s: float, counted_digits: int) -> Any:
         found = self._found
         hour, minute, second = self["hour"], self["minute"], self["second"]
         if found["half"]:
             hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
-        fraction = self["fraction"] / 10 ** len(found["fraction"] or "") + self["milli"] / 1000
+        digits = max(len(found["fraction"] or ""), counted_digits)
+        fraction = self["fraction"] / 10**digits + self["milli"] / 1000
         if found["second"] or found["half"] or has_date(found):
             total = hour * 3600 + minute * 60 + second + fraction
         else:

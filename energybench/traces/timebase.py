@@ -9,6 +9,7 @@ import pyarrow as pa
 from energybench.errors import InputError
 from energybench.power.meter import Notice
 from energybench.power.samples import Floats
+from energybench.traces import unpadded
 from energybench.traces.decimals import find_decimal
 from energybench.traces.layout import Column, Layout
 from energybench.traces.names import STEPS
@@ -31,6 +32,7 @@ class Timebase:
     unit: Unit | None = None  # of a column of numbers
     scale_s: float = 1.0  # of a number, of a row, or of the last field of "12:34"
     stamped: bool = False
+    counted_digits: int = 0  # 3 where the ".5" of a stamp stands for 5 ms
     dated: bool = False
     counted: bool = False  # an index or a row count, so each row has an interval of its own
 
@@ -127,7 +129,9 @@ def _from_column(
             f"{options.time_unit!r} is no time unit", "give ns, us, ms, s, min, h or d"
         )
     if stamp := _stamp(column):
-        return _stamped(layout, column, stamp, given)
+        seconds = parse_stamps(pa.array(column.cells), 60)[1]
+        digits = unpadded.counted_digits(column, seconds, given, notices)
+        return replace(_stamped(layout, column, stamp, given), counted_digits=digits)
     numbers = _numbers(layout, column, options)
     if not len(numbers):
         raise InputError(
@@ -140,6 +144,8 @@ def _from_column(
     if unix and not (given or stated) and np.diff(numbers[:2]).sum() * unix.factor >= _LONG_STEP:
         message = f"{column.name!r} is taken for Unix time in {unix.symbol}, by its size"
         notices.append(Notice("assumed", f"{message}; --time-unit sets it"))
+    if unit.symbol == "s":
+        notices += unpadded.doubt_numbers(column, numbers)
     description = f"Unix time in {unit.symbol}" if unit == unix else f"numbers in {unit.symbol}"
     return Timebase(description=description, column=column, unit=unit, scale_s=unit.factor)
 

@@ -15,7 +15,7 @@ class ReadAs:
     separator: str
     decimal: str
     header_line: int | None
-    columns: dict[str, str]  # by role: time, date, index, power, energy, current, voltage, shunt
+    columns: dict[str, str]  # by role: time, date, index, power, energy, current, charge, voltage…
     units: dict[str, str]  # by role
     time: str  # in words
     formula: str  # in words

@@ -9,6 +9,7 @@ class Quantity(enum.StrEnum):
     POWER = "power"
     ENERGY = "energy"
     CURRENT = "current"
+    CHARGE = "charge"
     VOLTAGE = "voltage"
     TIME = "time"
 
@@ -32,6 +33,7 @@ _BASES = (
     ("J", Quantity.ENERGY, 1, "j joule joules ws wattsecond wattseconds"),
     ("Wh", Quantity.ENERGY, 3600, "wh whr watthour watthours"),
     ("A", Quantity.CURRENT, 1, "a amp amps ampere amperes adc"),
+    ("Ah", Quantity.CHARGE, 3600, "ah ahr amphour amphours amperehour amperehours"),
     ("V", Quantity.VOLTAGE, 1, "v volt volts vdc"),
     ("s", Quantity.TIME, 1, "s sec secs second seconds"),
 )

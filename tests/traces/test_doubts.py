@@ -55,6 +55,10 @@ REFUSALS = {
     "steps of 10 mA": ("t_s,current_10mA\n0,1\n1,1\n", {"volts": 5}, "unit of .* not known"),
     "picoamps": ("t_s,current_pA\n0,1\n1,1\n", {"volts": 5}, "unit of .* not known"),
     "watts per area": ("t_s,power_W/m2\n0,1\n1,1\n", {}, "unit of .* not known"),
+    "a prefix or a phase": ("t_s,Power M W\n0,1\n1,1\n", {}, "unit of .* not known"),
+    "an hour apart": ("t_s,energy_kW_h\n0,1\n1,2\n", {}, "unit of .* not known"),
+    "charge alone": ("t_s,Charge (mAh)\n0,1\n1,2\n", {}, "--volts"),
+    "a counter's code for none": ("t_s,Total (J)\n0,5\n1,0\n2,7\n", {}, "--no-reading=0"),
     "volt amps": ("t_s,Volt Amps\n0,1\n1,1\n", {"volts": 5}, "unit of .* not known"),
     "a battery drains": ("t_s,E (Wh)\n0,9\n1,8\n2,7\n3,6\n4,5\n", {}, "mostly falls"),
     "energy without a unit": ("t_s,energy\n0,1\n1,2\n", {}, "--unit"),
@@ -87,6 +91,7 @@ FLAGGED = {  # each holds 22.5 J
     "empty cell": (holed("5,"), {}, {"missing", "gaps"}),
     "overload": (holed("5,9.9E+37"), {}, {"missing", "gaps"}),
     "a code for none": (holed("5,-1"), {"no_reading": -1}, {"missing", "gaps"}),
+    "no voltage": ("t_s,V,A\n0,5,.45\n1,-1,.45\n10,5,.45\n", {"no_reading": -1}, {"missing"}),
     "coarse counter": ("t_s,Total (J)\n0,0\n1,0\n2,7.5\n3,7.5\n4,22.5\n", {}, {"coarse"}),
     "rows in another unit": ("t_s,P,Unit\n0,2.25,mW\n10,2.25,W\n", {"unit": "W"}, {"overridden"}),
     "sysfs": ("t_s,current_now,voltage_now\n0,450000,5e6\n10,450000,5e6\n", {}, {"assumed"}),
@@ -107,6 +112,7 @@ FLAGGED = {  # each holds 22.5 J
     "repeated row": (holed("5,2.25\n5,2.25"), {}, {"repeated-time"}),
     "newest first": (HEAD + "10,2.25\n5,2.25\n0,2.25\n", {}, {"reversed"}),
     "newest energy first": ("t_s,dt energy (J)\n10,12.5\n5,10\n0,0\n", {}, {"reversed"}),
+    "newest charge first": ("t_s,V,Total mAh\n2,1,4\n1,1,0.75\n0,7,0\n", {}, {"reversed"}),
     "wrap": ("t_s,E (J)\n0,80\n4,89\n8,8\n10,12.5\n", {"counter_range": 90}, {"wrapped"}),
     "mains": ("t_s,V,A\n0,225,0.01\n10,225,0.01\n", {}, {"apparent-power"}),
     "no units": ("time,power\n0,2.25\n5,2.25\n10,2.25\n", {}, {"assumed"}),
@@ -135,6 +141,68 @@ def test_a_likely_code_for_no_reading_is_pointed_out(tmp_path, code):
     assert any(f"--no-reading={code}" in message for message in messages)
 
 
+def column(name, readings):
+    return f"t_s,{name}\n" + "".join(f"{second},{each}\n" for second, each in enumerate(readings))
+
+
+NOISY = [2.21, 2.25, 2.22, 2.28, 2.24, 2.26] * 2
+HINTS = {
+    "zeros among watts": (column("W", [*NOISY, 0, 0, *NOISY]), "--no-reading=0"),
+    "a zero among volts": (column("A,V", [f"1,{v}" for v in [*NOISY, 0]]), "--no-reading=0"),
+    "a code among volts": (column("A,V", [f"1,{v}" for v in [*NOISY, -1]]), "--no-reading=-1"),
+    "a zero before a counter": (column("E (J)", [0, *range(9000, 9020)]), "--no-reading=0"),
+    "true zeros": (column("W", [0, 1, 2, 3, 2, 1] * 4), None),
+    "switched off": (column("W", [*NOISY, *[0] * 24, *NOISY]), None),
+    "per row, rising": (column("E (J)", range(100, 130)), "--kind mean, which reads 118.4 times"),
+    "per row, in steps": (column("E (J)", [0, *[5] * 20, *[6] * 20]), "--kind mean"),
+    "per row, by name alone": (column("Period energy (J)", range(30)), "--kind counter"),
+    "per row, by name": (column("Energy per sample (J)", [5, 5, 6, 6]), None),
+    "a counter from nothing": (column("E (J)", range(1, 30)), None),
+    "too much for a row": (column("E (J)", range(10**6, 10**6 + 30)), None),
+}
+
+
+@pytest.mark.parametrize("name", HINTS)
+def test_a_flag_is_named_only_where_the_readings_leave_a_doubt(tmp_path, name):
+    content, hint = HINTS[name]
+    messages = [warning.message for warning in read(tmp_path, content).warnings]
+    assert any(hint in message for message in messages) if hint else not messages
+
+
+def stamped(times_ms, digits, clock="12:00:{:02}."):
+    rows = (f"{clock.format(ms // 1000)}{digits(ms % 1000)},1\n" for ms in times_ms)
+    return "time_s,W\n" + "".join(rows)
+
+
+def stripped(ms):
+    return f"{ms:03}".rstrip("0") or "0"
+
+
+@pytest.mark.parametrize(
+    ("times_ms", "digits", "options", "expected"),
+    [
+        (range(5, 9000, 45), str, {}, set()),
+        (range(5, 9000, 45), stripped, {}, set()),
+        (range(0, 3000, 125), stripped, {}, set()),
+        (range(0, 3000, 250), "{:03}".format, {}, set()),
+        ([1003, 2007, 3011, 4016], str, {}, {"assumed"}),
+        ([1003, 2007, 3011, 4016], str, {"time_unit": "ms"}, set()),
+        ([1500, 2250], stripped, {}, {"assumed"}),
+        ([1500, 2250], stripped, {"time_unit": "s"}, set()),
+    ],
+)
+def test_milliseconds_without_their_zeros(tmp_path, times_ms, digits, options, expected):
+    trace = read(tmp_path, stamped(times_ms, digits), **options)
+    assert trace.time_s * 1000 == pytest.approx([ms - times_ms[0] for ms in times_ms], abs=1e-6)
+    assert codes(trace) == expected
+
+
+def test_plain_seconds_without_their_zeros_are_flagged(tmp_path):
+    times_ms = range(2, 30_000, 1007)
+    assert "assumed" in codes(read(tmp_path, stamped(times_ms, str, "{}.")))
+    assert not read(tmp_path, stamped(times_ms, stripped, "{}.")).warnings
+
+
 CLEAN = {  # each holds 22.5 J
     "noise around zero": "t_s,W\n0,0\n1,-1\n2,-2\n3,25.5\n4,0\n",
     "nines among their like": "t_s,mW\n0,901\n12.5,999\n23.6842105263,901\n",
@@ -142,6 +210,8 @@ CLEAN = {  # each holds 22.5 J
     "a prefix in capitals": "TimeMilliSeconds,MicroWatts\n0,2250000\n10000,2250000\n",
     "no amps in a timestamp": "timestamp_seconds,W\n0,2.25\n10,2.25\n",
     "watt hours": "t_s,Total Watt Hours\n0,1\n10,1.00625\n",
+    "a charge as volts fall": "t_s,V,Capacity (mAh)\n0,5.5,7000\n0.5,4.5,7001.25\n",
+    "U is a voltage": "t_s,ch1_U_V,ch1_I_A\n0,5,0.45\n10,5,0.45\n",
     "a unit in the preamble": "Unit: mW\nt_s,Power\n0,2250\n10,2250\n",
     "the range changes": "t_s,Value,Unit\n" + steady(0, 1500, "15,mW") + "1500,0.015,W\n",
     "summer time begins": "time,mW\n2024-03-31 01:59 CET,375\n2024-03-31 03:00 CEST,375\n",

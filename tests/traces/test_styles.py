@@ -132,6 +132,8 @@ STYLES = [
     style("unix nanoseconds", table("ts,power_uW", "170000000{t}000000000,{mw}000")),
     style("counter", table("time_s,energy_uj", "{t},{j}000000")),
     style("coarse counter", table("time_s,Power (W),Total energy (kWh)", "{t},{w},1.001")),
+    style("charge", table("time_s,Charge (mAh)", "{t},1{j:02}"), 180, volts=5),
+    style("charge per row", table("time_s,V,delta (mAh)", "{t},5,{w}"), 216),
     style("energy per row", table("time_s,delta energy (J)", "{t},{w}"), 12),
     style("rate in the preamble", table("Sample rate: 1 Hz\nPower (W)", "{w}")),
     style("step in the preamble", table("# interval (ms) = 500\nn,Power (W)", "{t},{w}"), 5),
