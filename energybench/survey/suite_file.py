@@ -89,7 +89,7 @@ def _case(flight: Flight, group: str | None, accepted: list[str]) -> Table:
 def _key_to_name(flight: Flight, preferred: list[str]) -> str | None:
     """Name the key if the usual curves would not serve it, or would beat the case's group."""
     leaf = _ecdsa_leaf(flight)
-    if not leaf or leaf.key not in (key.name for key in KEYS):
+    if not leaf or leaf.key not in [key.name for key in KEYS]:
         return None
     is_needed = leaf.curve not in USUAL_ECDSA_CURVES or set(preferred) & set(USUAL_ECDSA_CURVES)
     return leaf.key if is_needed else None
