@@ -68,7 +68,7 @@ def serve(converse: Callable[[socket.socket, threading.Event], None], stack: Exi
                 client.settimeout(2.0)
                 converse(client, stopped)
 
-    thread = threading.Thread(target=accept, daemon=True)
+    thread = threading.Thread(target=accept, name="emulated server", daemon=True)
     thread.start()
     stack.callback(thread.join)
     stack.callback(stopped.set)

@@ -1,12 +1,15 @@
 """HP, Agilent or Keysight 3458A multimeter, sampling the voltage across a shunt."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from energybench.errors import InputError
 from energybench.power.meter import EMULATED, Bench, Driver, Meter, option
 from energybench.power.shunt import Shunt
 
-from ..transports.visa import VisaLink
+from ..emulated import Emulated
+from ..transports.visa import VisaLink, check_resource
 from .meter import Hp3458a
 
 EXAMPLE = "hp3458a:GPIB0::22::INSTR,shunt=0.2,supply=5"
@@ -27,6 +30,7 @@ class Options:
 def create(address: str | None, options: Options, bench: Bench) -> Meter:
     if not address:
         raise InputError("hp3458a needs a VISA address", f"write it like {EXAMPLE}")
+    check_resource(address)
     if not MIN_RATE_HZ <= options.rate <= MAX_RATE_HZ:
         raise InputError(
             f"rate={options.rate:g} is outside {MIN_RATE_HZ} to {MAX_RATE_HZ} readings a second",
@@ -41,20 +45,21 @@ def create(address: str | None, options: Options, bench: Bench) -> Meter:
         5.0 if options.supply is None else options.supply,
     )
 
-    def connect() -> VisaLink:
-        if address != EMULATED:
-            return VisaLink(address, options.backend)
+    def driver(connect: Callable[[], VisaLink]) -> Meter:
+        return Hp3458a(connect, bench.clock, shunt, options.rate, options.range)
+
+    def emulate(stack: ExitStack) -> Meter:
         from ..emulators.hp3458a import Hp3458aEmulator
-        from ..emulators.visa import EmulatedVisa
+        from ..emulators.vxi11 import attach
 
         emulator = Hp3458aEmulator(
             bench.clock, bench.load(), shunt.resistance_ohm, shunt.supply_v, seed=bench.seed
         )
-        return VisaLink("GPIB0::22::INSTR", EmulatedVisa.around(emulator, bench.clock))
+        return driver(attach(emulator, bench.clock, stack))
 
-    return Hp3458a(
-        connect, bench.clock, shunt, options.rate, options.range, simulated=address == EMULATED
-    )
+    if address == EMULATED:
+        return Emulated(emulate)
+    return driver(lambda: VisaLink(address, options.backend))
 
 
 DRIVER = Driver(

@@ -13,10 +13,11 @@ from ..transports.visa import NoAnswer, VisaLink
 from ..transports.visa_pump import Pump
 from ..wiring import WiringCheck
 from . import dialogue
-from .readings import READING_BYTES, Decoder, LossCheck
+from .losses import LossCheck
+from .readings import READING_BYTES, Decoder
 
-BLOCK_S = 0.1
-MAX_LATE_S = 2.0
+BLOCK_S = 0.2  # each read costs the same CPU time, and each trial waits for the next to end
+_PROBE_S = 0.001
 
 
 class Hp3458a:
@@ -27,15 +28,12 @@ class Hp3458a:
         shunt: Shunt,
         rate_hz: float,
         range_v: float,
-        *,
-        simulated: bool = False,
     ) -> None:
         self._connect = connect
         self._clock = clock
         self._shunt = shunt
         self._rate_hz = rate_hz
         self._range_v = range_v
-        self._simulated = simulated
         self._cleanup = contextlib.ExitStack()
         self._sampling = False
         self._pump: Pump[tuple[bytes, int]] | None = None
@@ -72,7 +70,6 @@ class Hp3458a:
             period_s=burst.period_s,
             latency_s=0.002,
             lag_s=0.005,
-            simulated=self._simulated,
         )
 
     def read(self) -> Samples:
@@ -88,9 +85,9 @@ class Hp3458a:
         if (self._decoder.count - 2) * self._period_s > 1.01 * elapsed_s:
             raise self._explain("the 3458A sends more bytes than its timer allows")
         self._wiring.add(block)
-        released = self._losses.release(block)
-        if self._losses.late_for_s > MAX_LATE_S:
-            raise self._explain("the 3458A's readings fell behind the clock, so some were lost")
+        released = self._losses.release(block, self._losses.is_holding and self._is_busy())
+        if self._losses.is_loss:
+            raise self._explain("the 3458A's readings stay behind the clock, as when some are lost")
         return released
 
     def stop(self) -> None:
@@ -111,6 +108,12 @@ class Hp3458a:
             )
         self._unread -= count
         return self._link.read_count(count * READING_BYTES), self._clock.now_ns()
+
+    def _is_busy(self) -> bool:
+        """Whether this process wakes too late to stamp a block, as when a thread computes."""
+        before_ns = self._clock.now_ns()
+        self._clock.sleep(_PROBE_S)
+        return (self._clock.now_ns() - before_ns) * 1e-9 - _PROBE_S > self._losses.tolerance_s
 
     def _halt(self) -> int:
         if self._pump:

@@ -1,12 +1,14 @@
 """Tektronix TDS3000 oscilloscope with a current probe on a DC supply."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated
 
 from energybench.errors import InputError
 from energybench.power.meter import EMULATED, Bench, Driver, Meter, option
 
-from ..transports.visa import VisaLink
+from ..emulated import Emulated
+from ..transports.visa import VisaLink, check_resource
 from .meter import Probe, Tds3000
 
 EXAMPLE = "tds3000:TCPIP0::192.0.2.7::INSTR,supply=5"
@@ -25,6 +27,7 @@ class Options:
 def create(address: str | None, options: Options, bench: Bench) -> Meter:
     if not address:
         raise InputError("tds3000 needs a VISA address", f"write it like {EXAMPLE}")
+    check_resource(address)
     supply_v = 5.0 if options.supply is None and address == EMULATED else options.supply
     if supply_v is None or supply_v <= 0:
         raise InputError("tds3000 needs the supply's voltage", f"write it like {EXAMPLE}")
@@ -35,19 +38,20 @@ def create(address: str | None, options: Options, bench: Bench) -> Meter:
     if options.amps_per_volt == 0:
         raise InputError("amps_per_volt is 0", "give the probe's scale: 10 for 100 mV/A")
 
-    def connect() -> VisaLink:
-        if address != EMULATED:
-            return VisaLink(address, options.backend)
+    probe = Probe(options.channel, supply_v, options.amps_per_volt)
+
+    def emulate(stack: ExitStack) -> Meter:
         from ..emulators.tds3000 import Tds3000Emulator
-        from ..emulators.visa import EmulatedVisa
+        from ..emulators.vxi11 import attach
 
         emulator = Tds3000Emulator(
             bench.clock, bench.load(), supply_v, options.amps_per_volt, seed=bench.seed
         )
-        return VisaLink("GPIB0::1::INSTR", EmulatedVisa.around(emulator, bench.clock))
+        return Tds3000(attach(emulator, bench.clock, stack), bench.clock, probe, options.record)
 
-    probe = Probe(options.channel, supply_v, options.amps_per_volt)
-    return Tds3000(connect, bench.clock, probe, options.record, simulated=address == EMULATED)
+    if address == EMULATED:
+        return Emulated(emulate)
+    return Tds3000(lambda: VisaLink(address, options.backend), bench.clock, probe, options.record)
 
 
 DRIVER = Driver(

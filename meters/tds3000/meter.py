@@ -46,14 +46,11 @@ class Tds3000:
         clock: Clock,
         probe: Probe,
         record_s: float,
-        *,
-        simulated: bool = False,
     ) -> None:
         self._connect = connect
         self._clock = clock
         self._probe = probe
         self._record_s = record_s
-        self._simulated = simulated
         self._cleanup = contextlib.ExitStack()
         self._index = 0
         self._resolution_w = 0.0
@@ -93,7 +90,6 @@ class Tds3000:
             latency_s=0.002,
             lag_s=0.005,
             resolution_w=self._resolution_w,
-            simulated=self._simulated,
             notices=(seen,),
         )
 

@@ -44,7 +44,7 @@ class CommandOutput:
         self._asked = False
         self._errors = b""
         output, errors = self._process.stdout, self._process.stderr
-        threading.Thread(target=self._fetch, args=(output,), daemon=True).start()
+        threading.Thread(target=self._fetch, args=(output,), name="meter pipe", daemon=True).start()
         self._listener = threading.Thread(target=self._keep_errors, args=(errors,), daemon=True)
         self._listener.start()
 

@@ -1,11 +1,12 @@
 """An instrument behind pyvisa: GPIB, or VXI-11 over a network. Every fault is a MeterError."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from energybench.errors import MeterError
+from energybench.errors import InputError, MeterError
 
 if TYPE_CHECKING:
     from pyvisa.highlevel import VisaLibraryBase
@@ -13,10 +14,24 @@ if TYPE_CHECKING:
 
 TIMEOUT_S = 3.0
 MAX_REPLY_BYTES = 1024
+# Every VXI-11 instrument sends this much at once. Where pyvisa-py must split a read, it takes the
+# time so far off the time-out after every piece, and so gives up on a sound transfer.
+_PIECE_BYTES = 1024
+_NO_DEVICE_CLEAR = re.compile(r"^(ASRL|PRLGX)|::SOCKET$", re.IGNORECASE)
 
 
 class NoAnswer(MeterError):
     """A transfer timed out, and whatever it had gathered is lost."""
+
+
+def check_resource(resource: str) -> None:
+    """Only a device clear stops a stream. On a socket, pyvisa-py waits for its end instead."""
+    if _NO_DEVICE_CLEAR.search(resource):
+        raise InputError(
+            f"{resource} is a plain stream of bytes, which cannot carry a device clear",
+            "use GPIB, like GPIB0::22::INSTR, or VXI-11, like TCPIP0::192.0.2.7::INSTR or, "
+            "behind a gateway, TCPIP0::192.0.2.7::gpib0,22::INSTR",
+        )
 
 
 class VisaLink:
@@ -53,7 +68,7 @@ class VisaLink:
 
     def read_count(self, count: int) -> bytes:
         with self._attached():
-            return self._resource.read_bytes(count)
+            return self._resource.read_bytes(count, chunk_size=_PIECE_BYTES)
 
     def clear(self) -> None:
         """Send a device clear, which empties the instrument's buffers."""

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import struct
 
@@ -6,13 +7,15 @@ import pytest
 
 from energybench.errors import InputError, MeterError
 from energybench.measure.drivers import parse_spec
-from energybench.power.clock import VirtualClock
+from energybench.power.clock import HostClock, VirtualClock
 from energybench.power.samples import Flag, Samples
 from energybench.power.shunt import Shunt
+from energybench_meters.emulators import vxi11
 from energybench_meters.emulators.hp3458a import Hp3458aEmulator
 from energybench_meters.hp3458a import dialogue
+from energybench_meters.hp3458a.losses import LossCheck
 from energybench_meters.hp3458a.meter import Hp3458a
-from energybench_meters.hp3458a.readings import Decoder, LossCheck
+from energybench_meters.hp3458a.readings import Decoder
 from energybench_meters.transports.visa import NoAnswer
 from support.virtual_bench import score_runs, through_driver
 from support.wired import Bus, Ramp, ScriptedInstrument, Steady, cut, gather, make, record
@@ -20,9 +23,19 @@ from support.wired import Bus, Ramp, ScriptedInstrument, Steady, cut, gather, ma
 SHUNT = Shunt(0.2, 5)
 
 
+class BusyClock(VirtualClock):
+    """Every wait ends `late_s()` too late."""
+
+    def late_s(self):
+        return 0
+
+    def sleep(self, duration_s):
+        super().sleep(duration_s + self.late_s())
+
+
 class Rig:
     def __init__(self, source=None, rate_hz=100, range_v=1.0, **quirks):
-        self.clock, self.source = VirtualClock(), source or Steady(3.0)
+        self.clock, self.source = BusyClock(), source or Steady(3.0)
         self.emulator = Hp3458aEmulator(self.clock, self.source, 0.2, 5, **quirks)
         self.bus = Bus(self.emulator, self.clock)
         self.meter = Hp3458a(self.bus.connect, self.clock, SHUNT, rate_hz, range_v)
@@ -36,7 +49,7 @@ def commands(text):
 
 
 def test_the_whole_dialogue():
-    readings = struct.pack(">10i", 100_000_000, 0x0A0D0A0D, 2**31 - 1, 0, *[250_000_000] * 6)
+    readings = struct.pack(">20i", 100_000_000, 0x0A0D0A0D, 2**31 - 1, 0, *[250_000_000] * 16)
     script = ScriptedInstrument(
         [
             *commands("(clear);TARM HOLD;RESET;TARM HOLD;END ALWAYS;(clear)"),
@@ -57,7 +70,7 @@ def test_the_whole_dialogue():
     clock = VirtualClock()
     meter = Hp3458a(Bus(script, clock).connect, clock, SHUNT, 100, 1.0)
     info = meter.start()
-    clock.sleep(0.1)
+    clock.sleep(0.2)
     samples = meter.read()
     meter.stop()
     assert not script.left
@@ -142,6 +155,32 @@ def test_a_stall_that_loses_nothing_is_no_fault():
     assert len(samples) > 650
 
 
+@pytest.mark.parametrize(("least_s", "most_s"), [(0.005, 0.005), (0.001, 0.06)])
+def test_a_reader_that_is_late_for_long_is_no_loss(least_s, most_s):
+    rig, random = Rig(rate_hz=1000), np.random.default_rng(0)
+    rig.meter.start()
+    blocks = [rig.record(10)]
+    rig.clock.late_s = lambda: random.uniform(least_s, most_s)
+    blocks += [rig.record(4) for _ in range(3)]
+    assert all(map(len, blocks))  # or the recorder would call it silent
+    rig.clock.late_s = lambda: 0
+    samples = Samples.join([*blocks, rig.record(1)])
+    assert list(samples.index) == list(range(len(samples)))
+    assert len(samples) > 22_000
+    assert np.count_nonzero(samples.flag) <= 4
+
+
+def test_a_loss_on_a_busy_controller_still_lets_no_shifted_reading_out():
+    rig, random = Rig(rate_hz=1000, patience_s=0.1), np.random.default_rng(0)
+    rig.meter.start()
+    rig.record(10)
+    rig.clock.sleep(0.15)
+    rig.clock.late_s, later = lambda: random.uniform(0.001, 0.03), []
+    with pytest.raises(MeterError, match="trigger too fast"):
+        later.extend(rig.meter.read() for _ in range(200))
+    assert set(Samples.join(later).flag) == {Flag.MISSING}
+
+
 def test_a_meter_that_cannot_keep_up_with_its_timer():
     rig = Rig(dead_time_s=60e-6)
     rig.meter.start()
@@ -160,7 +199,16 @@ def test_drift_is_no_loss_but_one_reading_in_a_thousand_is(drift):
 
     assert sum(released(block, 0) for block in range(3000)) >= 299_800
     assert sum(released(block, 1) for block in range(3000, 3022)) == 0
-    assert check.late_for_s > 2
+    assert check.is_loss
+
+
+@pytest.mark.parametrize("late_blocks", [5, 13, 20, 24])
+def test_a_slow_start_is_not_taken_for_drift(late_blocks):
+    check, released = LossCheck(1e-3), 0
+    for block in range(300):
+        stamp_ns = round((0.2 * block * 1.0002 + 0.0008 * (block < late_blocks)) * 1e9)
+        released += len(check.release(Samples.block(200 * block, stamp_ns, np.ones(200))))
+    assert released == 60_000
 
 
 def test_overload_names_the_range():
@@ -199,10 +247,10 @@ def test_an_error_during_the_burst_is_reported_at_the_end():
 
 
 def test_the_end_of_the_burst_is_not_read_past(monkeypatch):
-    monkeypatch.setattr(dialogue, "BURST_READINGS", 25)
+    monkeypatch.setattr(dialogue, "BURST_READINGS", 45)
     rig = Rig()
     rig.meter.start()
-    assert [len(rig.meter.read()) for _ in range(3)] == [10, 10, 5]
+    assert [len(rig.meter.read()) for _ in range(3)] == [20, 20, 5]
     with pytest.raises(MeterError, match=r"burst ended.*--resume"):
         rig.meter.read()
 
@@ -225,6 +273,9 @@ def test_another_instrument_at_the_address(reply, message):
     [
         ("hp3458a", "needs a VISA address"),
         ("hp3458a:GPIB0::22::INSTR,shunt=0.2", "needs shunt= and supply="),
+        ("hp3458a:TCPIP0::127.0.0.1::1234::SOCKET", "cannot carry a device clear.*VXI-11"),
+        ("hp3458a:ASRL/dev/ttyUSB0::INSTR", "cannot carry a device clear"),
+        ("hp3458a:PRLGX-TCPIP0::127.0.0.1::INTFC", "cannot carry a device clear"),
         ("hp3458a:emulated,rate=5000", "outside 10 to 1000"),
         ("hp3458a:emulated,range=2", "no 2 V range"),
         ("hp3458a:emulated,shunt=0", "0 ohms is impossible"),
@@ -277,11 +328,29 @@ def test_the_surplus_is_unbiased_and_covered():
     assert score.coverage > 0.9
 
 
-def test_in_real_time_through_pyvisa():
+def test_through_pyvisa_py_it_takes_over_a_stream_and_reads_line_feeds_as_data():
+    drop_v = 0x0A0A0A0A * 1e-9
+    power_w = (5 - drop_v) * drop_v / 0.2
+    emulator = Hp3458aEmulator(HostClock(), Steady(power_w), 0.2, 5)
+    emulator.clear()
+    emulator.listen(b"PRESET FAST;TARM HOLD;NRDGS 99999,TIMER;TARM SYN")
+    emulator.talk(0, False, 0)
+    assert emulator.sampling
+    with contextlib.ExitStack() as stack:
+        spec = f"hp3458a:{vxi11.serve(emulator, stack)},shunt=0.2,supply=5,rate=1000"
+        meter, _ = make(spec, real_time=True)
+        stack.callback(meter.stop)
+        assert not meter.start().simulated
+        samples = gather(meter, 200)
+    assert samples.value == pytest.approx(power_w, abs=0.12)
+    assert not emulator.sampling
+
+
+def test_emulated_in_real_time():
     meter, _ = make("hp3458a:emulated,rate=50", Steady(3.0), real_time=True)
     try:
         info = meter.start()
-        samples = gather(meter, 20)
+        samples = gather(meter, 10)
     finally:
         meter.stop()
     assert info.simulated

@@ -161,6 +161,7 @@ def test_the_emulator_echoes_headers_until_told():
     [
         ("tds3000", "needs a VISA address"),
         ("tds3000:GPIB0::1::INSTR", "supply's voltage"),
+        ("tds3000:ASRL1::INSTR,supply=5", "cannot carry a device clear"),
         ("tds3000:emulated,channel=5", "no channel 5"),
         ("tds3000:emulated,record=5s", "out of range"),
         ("tds3000:emulated,amps_per_volt=0", "is 0"),
@@ -169,6 +170,15 @@ def test_the_emulator_echoes_headers_until_told():
 def test_bad_specs(spec, message):
     with pytest.raises(InputError, match=message):
         make(spec)
+
+
+def test_emulated_in_real_time_through_pyvisa_py():
+    meter, _ = make("tds3000:emulated,record=10ms", Steady(3.0), real_time=True)
+    try:
+        assert meter.start().simulated
+        assert meter.read().value == pytest.approx([3.0], abs=0.01)
+    finally:
+        meter.stop()
 
 
 @pytest.mark.extended("simulates half an hour of records")
