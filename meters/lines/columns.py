@@ -15,15 +15,15 @@ from typing import TypeAlias
 from energybench.errors import MeterError
 
 from .text import LEAST_LINES, Event, Other, Reading, is_text, quote
+from .units import POWER_UNITS, unit_named
 
 Form: TypeAlias = tuple[str, ...]
 
-POWER_UNITS = ("W", "mW", "uW", "kW")
-_UNITS = (*POWER_UNITS, "A", "mA", "uA", "V", "mV", "uV", "Wh", "mWh", "kWh", "J", "mJ", "VA")
 _NUMBER = r"(?>[-+]?(?:[0-9]+(?:{0}[0-9]+)?|{0}[0-9]+)(?:[eE][-+]?[0-9]{{1,3}})?)"
 _LABEL = re.compile(r"(?<!\w)([A-Za-z_]\w*)(?: ?[(\[](\w+)[)\]])?[\"']? ?[:=]? ?\"?$")
 _UNIT = re.compile(r"[A-Za-z]+\b(?![\"']? ?[:=])")
 _NO_NUMBER = re.compile(r"nan|inf|ovf|null|none", re.IGNORECASE)
+_ONE_NUMBER = re.compile(r"[-+]?(?:[0-9]+,[0-9]+|[0-9]{1,3},[0-9]{3}\.[0-9]+)")
 _PADDING_PROOF = 20  # lines with the same count of decimals
 
 
@@ -68,6 +68,8 @@ class Survey:
         else:
             found = [column for column in columns if column.unit in POWER_UNITS] or columns
         if len(found) == 1:
+            if not (name or "").isdigit():
+                self._check_commas(found[0])
             return found[0]
         examples = " and ".join(quote(self._example[form]) for form in self._forms[:3])
         names = ", ".join(dict.fromkeys(c.label or str(c.place + 1) for c in columns[:16]))
@@ -103,6 +105,19 @@ class Survey:
             return Reading(power_w, None if counter is None else int(found["number"]))
 
         return parse
+
+    def _check_commas(self, column: Column) -> None:
+        """Refuse to read 2,94 W as 94 W, or 2,940.00 mW as 940 mW."""
+        form, rows = column.form, self._rows[column.form]
+        for left in (column.place - 1, column.place):
+            if not (0 <= left < len(form) - 2 and form[left + 1] == ","):
+                continue
+            if all(_ONE_NUMBER.fullmatch(f"{row[left]},{row[left + 1]}") for row in rows):
+                raise MeterError(
+                    f"a comma in lines such as {quote(self._example[form])} may be inside a number",
+                    f"if it parts two numbers, give column={column.place + 1}; the meter lines "
+                    "reads 2,94 with decimal_comma=yes, but no commas between thousands",
+                )
 
     def _split(self, line: bytes) -> tuple[Form, list[str]]:
         parts = self._numbers.split(_decode(line))
@@ -144,8 +159,8 @@ def _columns(form: Form) -> list[Column]:
         named = label and (words_lead or place == 0 or not form[place][-1].isalpha())
         candidates = [after[0]] if after and not words_lead else []
         if label and named:
-            candidates += [label[2], label[1].rpartition("_")[2]]
-        unit = next((each for each in candidates if each in _UNITS), None)
+            candidates += [label[2] or "", label[1].rpartition("_")[2]]
+        unit = next(filter(None, map(unit_named, candidates)), None)
         columns.append(Column(form, place, label[1] if label and named else None, unit))
     return columns
 

@@ -5,7 +5,21 @@ from collections.abc import Callable
 from energybench.errors import MeterError
 from energybench.power.shunt import Shunt
 
+POWER_UNITS = ("W", "mW", "uW", "kW")
+_UNITS = (*POWER_UNITS, "A", "mA", "uA", "V", "mV", "uV", "Wh", "mWh", "kWh", "J", "mJ", "VA")
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6}
+# No device here takes megawatts. A lone a, v or j is more often a name than a unit.
+_SPELLINGS = {unit.lower(): unit for unit in _UNITS if unit not in ("A", "V", "J")} | {
+    f"{prefix_word}{base_word}{plural}": prefix + base
+    for prefix_word, prefix in {"": "", "kilo": "k", "milli": "m", "micro": "u"}.items()
+    for base_word, base in {"watt": "W", "amp": "A", "ampere": "A", "volt": "V"}.items()
+    for plural in ("", "s")
+}
+
+
+def unit_named(word: str) -> str | None:
+    """Return the unit that a word such as mW, mw or milliwatts means."""
+    return word if word in _UNITS else _SPELLINGS.get(word.lower())
 
 
 def converter(

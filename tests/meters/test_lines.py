@@ -48,6 +48,12 @@ def scripted(chunks, period_s, **options):
         ("V 4.9 A 0.6 W 2.94", {}, 2.94, 0.01),
         ("Bus (V): 4.9, Power (mW): 2940", {}, 2.94, 0.001),
         ("Bus Voltage:   4.9 V\nPower:   2940.0 mW\nCurrent:   600.0 mA", {}, 2.94, 1e-4),
+        ('{"power_mw": 2940, "current_ma": 588}', {}, 2.94, 0.001),
+        ("2940 milliwatts", {}, 2.94, 0.001),
+        ("0.003 KW", {}, 3, 1),
+        ("17,2940.00 mW", {}, 2.94, 1e-5),
+        ("17,2940 mW", {"column": "2"}, 2.94, 0.001),
+        ("P=2,94 W", {"decimal_comma": True}, 2.94, 0.01),
         ("2.94", {"resolution": 0.5}, 2.94, 0.5),
     ],
 )
@@ -72,6 +78,10 @@ def test_an_arduino_s_ina219_log(shared):
     ("text", "options", "message"),
     [
         ("2,94", {}, "several numbers"),
+        ("2,94 W", {}, "inside a number.*column=2.*decimal_comma"),
+        ("P=2,94", {"column": "P"}, "inside a number.*column=1"),
+        ("2,940.00 mW", {}, "inside a number"),
+        ("588 milliamps", {}, "supply= for amperes"),
         ("1.0 W 2.0 W", {}, "several numbers"),
         ("a=1 b=2", {"column": "c"}, "one of: a, b"),
         ("588 mA", {}, "supply= for amperes"),
