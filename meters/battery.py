@@ -16,6 +16,8 @@ from .transports.polling import BadReading, check_period, register_info
 from .transports.polling_device import OnDevice, Source, Texts, read_file, whole_number
 
 _SUPPLIES = "/sys/class/power_supply"
+_CHARGERS = ("Mains", "USB", "Wireless")  # how their types begin, as in USB_PD
+_ONLINE = ("1", "2")  # at a fixed voltage, or a programmable one
 _LEAST_POWER_W = 0.02  # mA taken for µA give less; a device that runs trials takes more
 _WATCH_STEP_S, _WATCH_S, _WATCH_LIMIT_S, _CHANGES = 0.1, 3.0, 65.0, 4
 _UNPLUG = "unplug the charger; --resume finishes an interrupted run"
@@ -32,12 +34,12 @@ class Options:
     current_unit: Literal["uA", "mA"] = option("uA", "the unit of current_now")
 
 
-def _supplies(sensors: Sensors, kind: str, root: str = _SUPPLIES) -> list[str]:
+def _supplies(sensors: Sensors, kinds: str | tuple[str, ...], root: str = _SUPPLIES) -> list[str]:
     folders = []
     for path in sorted(sensors.glob(f"{root}/*/type")):
         with suppress(MeterError):  # some other supply's trouble
             of_a_mouse = read_file(sensors, f"{dirname(path)}/scope") == "Device"
-            if read_file(sensors, path) == kind and not of_a_mouse:
+            if (read_file(sensors, path) or "").startswith(kinds) and not of_a_mouse:
                 folders.append(dirname(path))
     return folders
 
@@ -85,8 +87,8 @@ def locate(sensors: Sensors, address: str | None, options: Options, clock: Clock
     states = {f"{f}/status": read_file(sensors, f"{f}/status") for f in named}
     feeding = [dirname(path) for path, state in states.items() if state == "Discharging"]
     # A weak charger shares the load with a battery that still says Discharging.
-    chargers = [f"{folder}/online" for folder in _supplies(sensors, "Mains", root)]
-    if not feeding or any(read_file(sensors, path) == "1" for path in chargers):
+    chargers = [f"{folder}/online" for folder in _supplies(sensors, _CHARGERS, root)]
+    if not feeding or any(read_file(sensors, path) in _ONLINE for path in chargers):
         raise MeterError("the battery is not the device's only supply", _UNPLUG)
     groups = [_power_files(sensors, folder) for folder in feeding]
     values = tuple(itertools.chain(*groups))
@@ -99,7 +101,7 @@ def locate(sensors: Sensors, address: str | None, options: Options, clock: Clock
                 raise BadReading(f"cannot read {path}", "check that the battery is in")
             if (now[path] == "Discharging") != (state == "Discharging"):
                 raise MeterError(f"{path} changed from {state} to {now[path]}", _UNPLUG)
-        if any(now[path] == "1" for path in chargers):
+        if any(now[path] in _ONLINE for path in chargers):
             raise MeterError("a charger was plugged in", _UNPLUG)
         return sum(_group_w([whole_number(now[p], p) for p in group], options) for group in groups)
 

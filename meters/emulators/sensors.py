@@ -114,6 +114,7 @@ def battery(
     register = Register(bench, refresh_s, noise_w=0.01)
     device, folder = Device(bench.clock), f"{SUPPLIES}/BAT0"
     device.add(f"{SUPPLIES}/AC", type="Mains", online="0")
+    device.add(f"{SUPPLIES}/usb", type="USB_PD", online="0")
     device.add(f"{SUPPLIES}/hid-mouse", type="Battery", scope="Device", status="Discharging")
     device.add(folder, type="Battery", status="Discharging", voltage_now="11400000")
     if has_power:

@@ -134,7 +134,10 @@ def test_two_batteries_add_up_and_may_not_take_turns():
             read_for(meter, device.clock, 2)
 
 
-@pytest.mark.parametrize("files", [{"BAT0/status": "Charging"}, {"AC/online": "1"}])
+@pytest.mark.parametrize(
+    "files",
+    [{"BAT0/status": "Charging"}, {"AC/online": "1"}, {"usb/online": "1"}, {"usb/online": "2"}],
+)
 def test_a_charger_ends_the_run_or_prevents_it(files):
     meter, device = rig("battery", emulator.battery)
     with running(meter):
