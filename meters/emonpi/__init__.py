@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 EXAMPLE = "emonpi:/dev/ttyAMA0,baud=38400,channel=power1"
 
 _CURES = Cures(
-    silent=f"check the board's power and the port's name; if emonhub runs, {emonhub.STOP}",
+    silent="check the board's power and the port's name, and raise timeout= if it prints less "
+    f"often than that; if emonhub runs, {emonhub.STOP}",
     noise="give baud=38400 for discrete-sampling firmware, baud=115200 for the continuous one "
     "and for emonPi2 and emonTx4, or what your own firmware uses",
     torn=f"emonhub may be reading the same port: {emonhub.STOP}",
