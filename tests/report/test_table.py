@@ -7,7 +7,7 @@ import energybench
 from energybench.analysis.analyse import analyse
 from energybench.analysis.result import Estimate
 from energybench.report import csv as csv_report
-from energybench.report import numbers, prose, table
+from energybench.report import numbers, prose, table, terminal
 from support.runs import write_suite
 from support.stored import store
 from support.virtual_bench import Load, synthetic_run
@@ -56,6 +56,26 @@ def test_the_table_fits_ranks_and_ends_with_the_finding(run):
     assert "not resolved (< " in text
     assert "\x1b" not in text
     assert " ".join(text.split()).endswith("times the simulated energy of =1+1.")
+
+
+@pytest.mark.parametrize("joint", ["-", " "])
+def test_a_long_name_is_not_broken_and_its_figures_follow_it(joint):
+    names = [joint.join(["ECDHE"] * count) for count in (1, 10, 13)]
+    loads = {name: Load(op_s=number * 1e-3) for number, name in enumerate(names, 1)}
+    result = analyse(synthetic_run(loads))
+    lines = table.render(result).splitlines()
+    assert max(map(len, lines)) <= 80
+    for case in result.cases[1:]:
+        line = next(n for n, text in enumerate(lines) if text.endswith(case.name))
+        assert numbers.interval(case.surplus_j_per_op, "J") in lines[line + 1]
+
+
+def test_names_beside_prose_are_not_broken():
+    names = ["a" * 30, "b" * 30, "c" * 70]
+    text = terminal.render_table(["case", "why"], [[", ".join(names), "because " * 20]], (0, 1))
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(name in text for name in names)
+    assert text.count("because") == 20
 
 
 @pytest.mark.parametrize(
