@@ -1,7 +1,6 @@
 """`energybench model`: a session's energy on a device and a radio, or a fit to measurements."""
 
 import math
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +17,15 @@ from energybench.cli.common import (
     show,
 )
 from energybench.cli.link import chosen_radio, link_options
-from energybench.cli.output import write_text
+from energybench.cli.model_files import fit_table, list_built_in, print_built_in
 from energybench.errors import InputError
 from energybench.model import files
 from energybench.model.battery import DAY_S, battery_life, parse_battery_j, parse_power_w
 from energybench.model.profile import Profile, load_profile
-from energybench.model.radio import Radio, load_radio
+from energybench.model.radio import Radio
 from energybench.model.session import Compress, Session, session_energy
 from energybench.model.sweep import Scenario, Sweep, sweep
-from energybench.report.model import Modelled, fit_text, model_json, model_text
-from energybench.report.terminal import print_table
-from energybench.spelling import suggest
+from energybench.report.model import Modelled, model_json, model_text
 
 DEFAULT_GAP_S = 60.0
 DEFAULT_KEEP_ALIVE_S = 300.0
@@ -106,11 +103,11 @@ def command(as_json: bool, **options: Any) -> None:
     """Model a session's energy on a device and a radio."""
     _refuse_idle_options(options)
     if options["list_all"]:
-        _list(as_json)
+        list_built_in(as_json)
     elif options["print_name"]:
-        _print(options["print_name"], as_json)
+        print_built_in(options["print_name"], as_json)
     elif options["fit"]:
-        _fit(options, as_json)
+        fit_table(options, as_json)
     else:
         _model(options, as_json)
 
@@ -245,50 +242,3 @@ def _sweep(options: Options, profile: Profile, radio: Radio | None, session: Ses
         keep_alive_s=DEFAULT_KEEP_ALIVE_S if keep_alive_s is None else keep_alive_s,
     )
     return sweep(scenario, options["sweep"], span)
-
-
-def _fit(options: Options, as_json: bool) -> None:
-    from energybench.model.fit import fit, profile_text
-    from energybench.model.transfers import read_transfers
-
-    tables = read_transfers(options["fit"])
-    names = [name for name in (options["column"], options["plain_column"]) if name]
-    for name in names:
-        if name not in tables:
-            raise InputError(f"the table has no energy column '{name}'", suggest(name, tables))
-    fits = [fit(tables[name]) for name in names or tables]
-    if path := options["save"]:
-        plain = fits[1] if options["plain_column"] else None
-        text = profile_text(fits[0], plain, options["direction"] or "send", options["fit"].name)
-        if path.exists():
-            raise InputError(f"{path} exists", "remove it, or save under another name")
-        path.write_text(text, encoding="utf-8")
-        say(f"wrote {path}")
-    if as_json:
-        print_json({"modelled": True, "fits": [asdict(one) for one in fits]})
-    else:
-        show(fit_text(fits))
-
-
-def _list(as_json: bool) -> None:
-    kinds: dict[str, list[Profile] | list[Radio]] = {
-        "profile": [load_profile(name) for name in files.built_in("profile")],
-        "radio": [load_radio(name) for name in files.built_in("radio")],
-    }
-    rows = [[kind, one.name, one.title, one.source] for kind in kinds for one in kinds[kind]]
-    headers = ["kind", "name", "title", "source"]
-    if as_json:
-        print_json({"built_in": [dict(zip(headers, row, strict=True)) for row in rows]})
-    else:
-        print_table(headers, rows, left=range(len(headers)))
-
-
-def _print(name: str, as_json: bool) -> None:
-    paths = files.built_in("profile") | files.built_in("radio")
-    if name.lower() not in paths:
-        raise InputError(f"no built-in profile or radio is named '{name}'", suggest(name, paths))
-    text = paths[name.lower()].read_text(encoding="utf-8")
-    if as_json:
-        print_json({"name": name.lower(), "toml": text})
-    else:
-        write_text(text, None, for_terminal=False)

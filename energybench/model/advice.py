@@ -8,18 +8,14 @@ from energybench.analysis import intervals
 from energybench.analysis.ranking import shown_dearer
 from energybench.analysis.result import CaseResult, Estimate
 from energybench.errors import InputError
-from energybench.model.amount import Amount
-from energybench.model.configuration import CHOSEN_KEYS, Lines, Undeployable, configuration
-from energybench.model.measured import OPENING, RunCosts, families, settings, warmth
-from energybench.model.mismatch import mismatches
-from energybench.model.profile import NO_HANDSHAKE, Warmth
+from energybench.model.configuration import Lines, Undeployable, configuration
+from energybench.model.measured import RunCosts, warmth
+from energybench.model.pricing import WORKLOADS, Priced, best_group, find_rival
+from energybench.model.profile import Warmth
 from energybench.model.radio import Radio
-from energybench.model.session import Session, session_energy
+from energybench.model.session import Session
 from energybench.power.meter import Notice
 from energybench.spelling import suggest
-
-# Among groups with equally many candidates, the first of these is advised on.
-WORKLOADS = ("handshake", "transfer", "ike", "ipsec", "record")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +66,6 @@ class Advice:
     warnings: tuple[Notice, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Priced:
-    case: CaseResult
-    energy_j: Amount
-    used: tuple[CaseResult, ...]
-    warnings: tuple[Notice, ...]
-    has_cipher_cost: bool = True
-
-
 def advise(
     costs: RunCosts,
     needs: Needs,
@@ -100,18 +87,18 @@ def advise(
         run=costs.result.run,
         needs=needs,
         simulated=costs.result.simulated,
-        modelled=bool(radio or _size_bytes(session)),
+        modelled=bool(radio or session.size_bytes),
         side=costs.side,
         radio=radio.name if radio else None,
         send_bytes=session.send_bytes,
         receive_bytes=session.receive_bytes,
         left_out=left_out,
     )
-    priced = _best_group(costs, qualifying, session, radio, left_out)
+    priced = best_group(costs, qualifying, session, radio, left_out)
     if not priced:
         return advice
     priced.sort(key=lambda each: each.energy_j.mean)
-    rival = _rival(costs, priced, against, session, radio)
+    rival = find_rival(costs, priced, against, session, radio)
     return _compare(advice, costs, priced, rival)
 
 
@@ -146,111 +133,7 @@ def _objection(case: CaseResult, needs: Needs, *, measured: bool) -> str | None:
     return None
 
 
-def _best_group(
-    costs: RunCosts,
-    cases: Sequence[CaseResult],
-    session: Session,
-    radio: Radio | None,
-    left_out: dict[str, str],
-) -> list[_Priced]:
-    """Price the cases that were measured alike, and note in `left_out` why the rest are not."""
-    groups: dict[str, list[_Priced]] = {}
-    for family in families(cases) if _size_bytes(session) else [[case] for case in cases]:
-        if priced := _price(costs, family, session, radio):
-            groups.setdefault(repr(_conditions(priced.case, session)), []).append(priced)
-        else:
-            reason = "one size cannot tell its handshake from its cost per byte"
-            left_out |= dict.fromkeys((case.name for case in family), reason)
-    for group in groups.values():
-        # A candidate with no cost per byte would win by that alone.
-        if any(each.has_cipher_cost for each in group):
-            lacking = [each.case.name for each in group if not each.has_cipher_cost]
-            left_out |= dict.fromkeys(lacking, "the run has no cost per byte for its cipher")
-            group[:] = [each for each in group if each.has_cipher_cost]
-    best = max(groups.values(), key=_merit, default=[])
-    used = {case.name for each in best for case in each.used}
-    for group in groups.values():
-        for each in group:
-            if each.case.name not in used:
-                left_out[each.case.name] = _unlike(each.case, best[0].case, session)
-    return best
-
-
-def _merit(group: Sequence[_Priced]) -> tuple[int, ...]:
-    case = group[0].case
-    return len(group), -WORKLOADS.index(case.workload), case.payload_bytes_per_op or 0
-
-
-def _conditions(case: CaseResult, session: Session) -> dict[str, object]:
-    ignored = (*CHOSEN_KEYS, "size") if _size_bytes(session) else CHOSEN_KEYS
-    return {"workload": case.workload, "side": case.side, **settings(case, *ignored)}
-
-
-def _unlike(case: CaseResult, other: CaseResult, session: Session) -> str:
-    mine, theirs = _conditions(case, session), _conditions(other, session)
-    keys = [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
-    differing = "workload" if "workload" in keys else ", ".join(keys)
-    return f"not comparable: it differs in {differing}"
-
-
-def _price(
-    costs: RunCosts, family: Sequence[CaseResult], session: Session, radio: Radio | None
-) -> _Priced | None:
-    case = max(family, key=lambda each: each.payload_bytes_per_op or 0)
-    size_bytes, bulk = _size_bytes(session), None
-    opening = costs.exchange(case) if case.workload in OPENING or not size_bytes else None
-    if size_bytes and opening:
-        bulk = costs.bulk_for(case, costs.cases.values())
-    elif size_bytes:
-        if not (bulk := costs.bulk(family)):
-            return None
-        opening = bulk.opening
-    handshakes = {case.name: opening} if opening else {}
-    profile = replace(costs.profile([case], bulk), handshakes=handshakes)
-    if not bulk:
-        profile = replace(profile, cipher_j_per_byte=Amount(), mac_j_per_byte=Amount())
-    energy = session_energy(
-        profile, radio, replace(session, handshake=None if opening else NO_HANDSHAKE)
-    )
-    warnings = [each for each in energy.warnings if each.code not in ("empty", "no-radio")]
-    return _Priced(
-        case,
-        energy.total_j,
-        (case, *(bulk.cases if bulk else ())),
-        (*warnings, *(mismatches(bulk, session, costs.side) if bulk else ())),
-        has_cipher_cost=bool(bulk or not size_bytes),
-    )
-
-
-def _rival(
-    costs: RunCosts,
-    priced: Sequence[_Priced],
-    name: str | None,
-    session: Session,
-    radio: Radio | None,
-) -> _Priced | None:
-    """Return what the saving is against: the named case, qualified or not, or else the dearest."""
-    if name is None:
-        return priced[-1] if len(priced) > 1 else None
-    if name not in costs.cases:
-        raise InputError(f"the run has no measured case '{name}'", suggest(name, costs.cases))
-    case, best = costs.cases[name], priced[0]
-    family = [case]
-    if _size_bytes(session):
-        family = next(each for each in families(costs.cases.values()) if case in each)
-    alike = _conditions(case, session) == _conditions(best.case, session)
-    rival = _price(costs, family, session, radio) if alike else None
-    if not rival or rival.has_cipher_cost != best.has_cipher_cost:
-        raise InputError(
-            f"'{name}' was not measured like '{best.case.name}'",
-            "choose a case that differs in its algorithms alone",
-        )
-    return rival
-
-
-def _compare(
-    advice: Advice, costs: RunCosts, priced: list[_Priced], rival: _Priced | None
-) -> Advice:
+def _compare(advice: Advice, costs: RunCosts, priced: list[Priced], rival: Priced | None) -> Advice:
     best = priced[0]
     compared = priced if rival is None or rival in priced else [*priced, rival]
     series = [costs.by_block(each.energy_j) for each in compared]
@@ -304,14 +187,10 @@ def _marked(lines: Lines, *, simulated: bool) -> Lines:
     return {program: [*mark, *its_lines] for program, its_lines in lines.items()}
 
 
-def _warnings(advice: Advice, costs: RunCosts, compared: Sequence[_Priced]) -> tuple[Notice, ...]:
+def _warnings(advice: Advice, costs: RunCosts, compared: Sequence[Priced]) -> tuple[Notice, ...]:
     warnings = [warning for each in compared for warning in each.warnings]
     if not compared[0].has_cipher_cost:
         message = "the run has no cost per byte, so the cipher's work on the payload is left out"
         warnings.append(Notice("no-cipher-cost", message))
     used = (case for each in compared for case in each.used)
     return tuple(dict.fromkeys([*warnings, *costs.doubts(used, with_radio=bool(advice.radio))]))
-
-
-def _size_bytes(session: Session) -> int:
-    return session.send_bytes + session.receive_bytes

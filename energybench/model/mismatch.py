@@ -13,7 +13,7 @@ _FAR = 4  # times the largest size that was measured
 
 
 def mismatches(bulk: Bulk, session: Session, side: Side) -> Iterator[Notice]:
-    size_bytes, case = session.send_bytes + session.receive_bytes, bulk.cases[-1]
+    size_bytes, case = session.size_bytes, bulk.cases[-1]
     if not size_bytes:
         return
     largest_bytes = case.payload_bytes_per_op or 0

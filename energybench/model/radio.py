@@ -66,7 +66,8 @@ class Radio:
             if direction == "send"
             else (self.receive_w, self.receive_j_per_byte, self.receive_rate, self.receive_air_rate)
         )
-        if not rate if power_w is not None else per_byte_j is None:
+        priced = per_byte_j is not None if power_w is None else bool(rate)
+        if not priced:
             raise InputError(
                 f"the radio '{self.name}' has no cost for bytes that it has to {direction}",
                 f"give it {direction}_w and {direction}_rate, or {direction}_j_per_byte alone",

@@ -34,7 +34,7 @@ def run_profile(
         )
     opening = _opening(costs, session.handshake)
     bulk = None
-    if session.send_bytes or session.receive_bytes or not opening:
+    if session.size_bytes or not opening:
         bulk = _bulk(costs, opening, cipher_glob)
     used = [opening] if opening else []
     handshakes, schedules = {}, {}

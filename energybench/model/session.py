@@ -59,6 +59,10 @@ class Session:
             check_ratio(self.compress.ratio)
 
     @property
+    def size_bytes(self) -> int:
+        return self.send_bytes + self.receive_bytes
+
+    @property
     def sizes(self) -> dict[Direction, int]:
         return {"send": self.send_bytes, "receive": self.receive_bytes}
 

@@ -121,8 +121,7 @@ def _at(scenario: Scenario, axis: Axis, value: float) -> Scenario:
             raise InputError("a sweep over the link rate needs a radio", "give --radio")
         return replace(scenario, radio=scenario.radio.at_rate(value))
     session = scenario.session
-    both_bytes = session.send_bytes + session.receive_bytes
-    received = round(value * session.receive_bytes / both_bytes) if both_bytes else 0
+    received = round(value * session.receive_bytes / (session.size_bytes or 1))
     resized = replace(session, send_bytes=round(value) - received, receive_bytes=received)
     return replace(scenario, session=resized)
 

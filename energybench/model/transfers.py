@@ -33,7 +33,7 @@ class Transfers:
 
 
 def read_transfers(path: Path) -> dict[str, Transfers]:
-    names, rows = _split(read_text(path, MAX_BYTES), path)
+    delimiter, names, rows = _split(read_text(path, MAX_BYTES), path)
     if len(rows) > MAX_ROWS:
         raise InputError(f"{path} has over {MAX_ROWS} rows", "give one row for each size")
     size_index = _size_index(names, path)
@@ -41,7 +41,7 @@ def read_transfers(path: Path) -> dict[str, Transfers]:
     if len({names[index] for index in energy_indices}) < len(energy_indices):
         raise InputError(f"{path} has two energy columns of one name", "rename one of them")
     used = [size_index, *energy_indices]
-    mark = _decimal_mark([cells[index] for _, cells in rows for index in used], path)
+    mark = _decimal_mark([cells[index] for _, cells in rows for index in used], delimiter, path)
     sizes_bytes = _column(path, rows, size_index, names[size_index], mark)
     tables = {}
     for index in energy_indices:
@@ -64,10 +64,11 @@ def read_transfers(path: Path) -> dict[str, Transfers]:
 
 def _unit(name: str) -> str:
     words = re.findall(r"[^\W_]+", name.lower().replace("\u03bc", "µ"))
-    return words[-1] if words and "/" not in name and "per" not in words else ""
+    parted = len(words) > 1 and words[-2] in ("k", "m", "u", "µ")  # "Energy m J" is not in J
+    return "" if not words or parted or "/" in name or "per" in words else words[-1]
 
 
-def _split(text: str, path: Path) -> tuple[list[str], list[Row]]:
+def _split(text: str, path: Path) -> tuple[str, list[str], list[Row]]:
     """Find the delimiter and the header, below any title, and return the rows under it."""
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -78,7 +79,7 @@ def _split(text: str, path: Path) -> tuple[list[str], list[Row]]:
         for position, (_, names) in enumerate(rows):
             units = set(map(_unit, names))
             if units & _JOULES.keys() and units & _BYTES.keys():
-                return names, _body(rows[position + 1 :], names, path)
+                return delimiter, names, _body(rows[position + 1 :], names, path)
     raise InputError(
         f"{path} has no header with a size and an energy",
         "save it as CSV, and end each name with its unit: payload_bytes, upload_mj",
@@ -109,7 +110,7 @@ def _size_index(names: list[str], path: Path) -> int:
     return (chosen or sizes)[0]
 
 
-def _decimal_mark(cells: list[str], path: Path) -> str:
+def _decimal_mark(cells: list[str], delimiter: str, path: Path) -> str:
     """Tell "." from ",", by the cells that can be read only one way."""
     either = None
     for cell in cells:
@@ -118,10 +119,11 @@ def _decimal_mark(cells: list[str], path: Path) -> str:
             return "," if point is None else "."
         if point != comma:
             either = cell
-    if either and "," in either:
+    # Semicolons come from where a point groups thousands.
+    if either and ("," in either or delimiter == ";"):
         raise InputError(
-            f"{path}: the comma in '{either}' could mark decimals or thousands",
-            "write numbers with a decimal point, and no thousands separator",
+            f"{path}: the mark in '{either}' could stand for decimals or thousands",
+            "save it with commas between cells, decimal points, and no thousands separator",
         )
     return "."
 

@@ -66,7 +66,9 @@ def test_a_held_out_size_has_no_say_in_its_prediction(read):
         (TABLE.replace("30.5", "30,5"), "line 3 has more cells"),
         (TABLE.replace("10250", "1000"), "2 different sizes"),
         ("size_bytes;mj\n1;1,234\n2;2\n3;3\n", "decimals or thousands"),
-        ("size_bytes;mj\n1.024;12\n2;20\n3;30\n", "whole number of bytes"),
+        ("size_kb;mj\n1;12\n20;950\n30;1.400\n", "decimals or thousands"),
+        ("size_bytes,mj\n1.024,12\n2,20\n3,30\n", "whole number of bytes"),
+        ("size_bytes,Energy M J\n1,12\n2,20\n3,30\n", "end each name with its unit"),
         ("in_bytes,out_bytes,mj\n1,2,3\n", "several columns of sizes"),
     ],
 )

@@ -1,0 +1,65 @@
+"""The modes of `energybench model` that make, list or print profiles."""
+
+from dataclasses import asdict
+from typing import Any
+
+from energybench.cli.common import (
+    print_json,
+    say,
+    show,
+)
+from energybench.cli.output import write_text
+from energybench.errors import InputError
+from energybench.model import files
+from energybench.model.profile import Profile, load_profile
+from energybench.model.radio import Radio, load_radio
+from energybench.report.model import fit_text
+from energybench.report.terminal import print_table
+from energybench.spelling import suggest
+
+
+def fit_table(options: dict[str, Any], as_json: bool) -> None:
+    from energybench.model.fit import fit, profile_text
+    from energybench.model.transfers import read_transfers
+
+    tables = read_transfers(options["fit"])
+    names = [name for name in (options["column"], options["plain_column"]) if name]
+    for name in names:
+        if name not in tables:
+            raise InputError(f"the table has no energy column '{name}'", suggest(name, tables))
+    fits = [fit(tables[name]) for name in names or tables]
+    if path := options["save"]:
+        plain = fits[1] if options["plain_column"] else None
+        text = profile_text(fits[0], plain, options["direction"] or "send", options["fit"].name)
+        if path.exists():
+            raise InputError(f"{path} exists", "remove it, or save under another name")
+        path.write_text(text, encoding="utf-8")
+        say(f"wrote {path}")
+    if as_json:
+        print_json({"modelled": True, "fits": [asdict(one) for one in fits]})
+    else:
+        show(fit_text(fits))
+
+
+def list_built_in(as_json: bool) -> None:
+    kinds: dict[str, list[Profile] | list[Radio]] = {
+        "profile": [load_profile(name) for name in files.built_in("profile")],
+        "radio": [load_radio(name) for name in files.built_in("radio")],
+    }
+    rows = [[kind, one.name, one.title, one.source] for kind in kinds for one in kinds[kind]]
+    headers = ["kind", "name", "title", "source"]
+    if as_json:
+        print_json({"built_in": [dict(zip(headers, row, strict=True)) for row in rows]})
+    else:
+        print_table(headers, rows, left=range(len(headers)))
+
+
+def print_built_in(name: str, as_json: bool) -> None:
+    paths = files.built_in("profile") | files.built_in("radio")
+    if name.lower() not in paths:
+        raise InputError(f"no built-in profile or radio is named '{name}'", suggest(name, paths))
+    text = paths[name.lower()].read_text(encoding="utf-8")
+    if as_json:
+        print_json({"name": name.lower(), "toml": text})
+    else:
+        write_text(text, None, for_terminal=False)
