@@ -54,7 +54,7 @@ def doubt_zeros(value: Floats, kind: Kind) -> list[Notice]:
     if not zeros or len(value) < _ROWS_TO_TELL or zeros > _MOST_ZEROS * len(value):
         return []
     if kind is Kind.COUNTER:  # a later zero is a fall, and is refused
-        counted = value[zeros:]
+        counted = value[zeros : zeros + _SAMPLED_ROWS]
         apart = not value[0] and counted[0] > _FAR_STEPS * np.diff(counted).max() > 0
     else:
         levels = np.unique(np.abs(value[:: len(value) // _SAMPLED_ROWS + 1]))
