@@ -1,12 +1,11 @@
 """The functions of libssl and libcrypto that TLS needs, and who frees what they make."""
 
 import contextlib
-import ctypes
-from typing import Any
 
 from ..cfunctions import Function
 from ..openssl import pkey
 from ..openssl.library import OpenSSL
+from ..payloads import buffer_of as buffer_of
 
 _PROTOTYPES = """
     ptr TLS_method()
@@ -121,7 +120,3 @@ class Library:
 
     def close(self) -> None:
         self.owned.close()
-
-
-def buffer_of(content: bytes) -> Any:
-    return ctypes.create_string_buffer(content, len(content))

@@ -6,6 +6,7 @@ import functools
 import time
 from collections.abc import Iterator
 
+from ..cpu_shares import cpu_shares_s
 from ..errors import CaseError
 from ..replay import Replay
 from ..steps import StepFailed
@@ -43,14 +44,10 @@ def split_cpu(
     start_s = time.perf_counter()
     replay.run(1)
     fitting = int(_PASS_S / (time.perf_counter() - start_s))
-    count = 1 if params.target else min(max(fitting, 1), _MAX_PASS_OPERATIONS)
+    count = min(max(fitting, 1), _MAX_PASS_OPERATIONS)
     with explained(connection, params):
-        by_role_s = replay.cpu_by_label_s(count)
-    if not params.target:  # reading the clock costs as much as a small record: keep the shares
-        start_s = time.thread_time()
-        replay.run(count)
-        scale = (time.thread_time() - start_s) / count / (sum(by_role_s.values()) or 1)
-        by_role_s = {role: cpu_s * scale for role, cpu_s in by_role_s.items()}
+        # A target is spared all connections but one.
+        by_role_s = replay.cpu_by_label_s(1) if params.target else cpu_shares_s(replay, count)
     observation.client_cpu_s = by_role_s.get("client")
     observation.server_cpu_s = by_role_s.get("server")
 
