@@ -1,41 +1,108 @@
 """CPU use of recording each kind of meter during a trial, in idle and under load."""
 
+import contextlib
+import statistics
+import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+from scipy.stats import sem, t
 
 from benchmarks.harness import Row
 from energybench.measure.bench import LiveBench, open_bench
 from energybench.measure.drivers import parse_spec
 from energybench.store.records import Settings
 
-SPAN_S = 4.0
-# By kind: the spec, and the limit. A VISA or USB emulator runs in the driver's thread, and counts.
+ROUNDS = 5
+SPAN_S = 1.0  # whole periods of every meter
+MOST_PERCENT = 1.0
+MOST_DIFFERENCE_PERCENT = 0.25  # which is also how far it would bias one busy core's surplus
 METERS = {
-    "sensor on the device, 100 S/s": ("sim", 1),
-    "serial lines, 20 S/s": ("emonpi:emulated", 1),
-    "TCP frames": ("c37118:emulated", 1),
-    "polled over HTTP, 1 S/s": ("shelly:emulated", 1),
-    "VISA with its emulator, 1 kS/s": ("hp3458a:emulated,rate=1000", 1),
-    "USB with its emulator, 100 kS/s": ("hantek:emulated", None),
+    "sim, on the device, 100 S/s": "sim",
+    "RAPL, on ordinary files, 100 S/s": "rapl,root={powercap}",
+    "serial lines, 20 S/s": "emonpi:emulated",
+    "TCP frames, 50 S/s": "c37118:emulated",
+    "polled over HTTP, 1 S/s": "shelly:emulated",
+    "pyvisa-py over VXI-11, 1 kS/s": "hp3458a:emulated,rate=1000",
 }
+# No limit holds at this rate. The emulator stands in for libusb, so it is in the driver's thread.
+FAST_METERS = {"USB with its emulator, 100 kS/s": "hantek:emulated"}
 
 
 def measure() -> Iterable[Row]:
-    for kind, (spec, at_most) in METERS.items():
-        with open_bench(Settings(), [parse_spec(spec)]) as bench:
-            bench.recorder.catch_up()
-            for state, lengths_s, rest_s in (("idle", [], SPAN_S / 2), ("load", [SPAN_S], 0)):
-                before_s, start_s = _recording_cpu_s(bench), time.monotonic()
-                bench.hosts.device.work({}, "pattern", lengths_s=lengths_s, rest_s=rest_s)
-                share = (_recording_cpu_s(bench) - before_s) / (time.monotonic() - start_s)
-                yield Row(f"{kind}: {state}", 100 * share, "% of a core", at_most=at_most)
+    for kind, spec in (METERS | FAST_METERS).items():
+        with _powercap() if "{powercap}" in spec else contextlib.nullcontext() as folder:
+            idle, load = _rounds_percent(spec.format(powercap=folder))
+        most = MOST_PERCENT if kind in METERS else None
+        yield _mean_row(f"{kind}: idle", idle, most)
+        yield _mean_row(f"{kind}: load", load, most)
+        differences = [loaded - idling for loaded, idling in zip(load, idle, strict=True)]
+        apart = MOST_DIFFERENCE_PERCENT if kind in METERS else None
+        yield _mean_row(f"{kind}: load - idle", differences, apart, apart and -apart)
 
 
-def _recording_cpu_s(bench: LiveBench) -> float:
-    """Sum the controller's waiting and reading threads, and the agent's process that polls."""
-    ours = [t for t in threading.enumerate() if t.name.startswith(("meter ", "MainThread"))]
-    tasks = [Path(f"/proc/self/task/{thread.native_id}") for thread in ours]
-    tasks += Path(f"/proc/{bench.hosts.device.agent.local_pid()}/task").iterdir()
+def _rounds_percent(spec: str) -> tuple[list[float], list[float]]:
+    """Return each round's CPU use in idle, and under load. They take turns to go first."""
+    percent: dict[bool, list[float]] = {False: [], True: []}
+    with open_bench(Settings(), [parse_spec(spec)]) as bench:
+        bench.hosts.device.work({}, "pattern", lengths_s=[], rest_s=0)  # starts the worker
+        bench.recorder.catch_up()
+        for number in range(ROUNDS):
+            for loaded in (True, False) if number % 2 else (False, True):
+                percent[loaded].append(_span_percent(bench, loaded))
+                bench.recorder.take()
+    return percent[False], percent[True]
+
+
+def _span_percent(bench: LiveBench, loaded: bool) -> float:
+    lengths_s, rest_s = ([SPAN_S], 0.0) if loaded else ([], SPAN_S / 2)
+    # In this order, so that reading the agent's figure is not counted in the controller's.
+    agent_s, controller_s, start_s = _agent_cpu_s(bench), _controller_cpu_s(), time.monotonic()
+    bench.hosts.device.work({}, "pattern", lengths_s=lengths_s, rest_s=rest_s)
+    span_s = time.monotonic() - start_s
+    return 100 * (_controller_cpu_s() - controller_s + _agent_cpu_s(bench) - agent_s) / span_s
+
+
+def _controller_cpu_s() -> float:
+    """Sum the thread that waits for the trial and those that read meters, but no emulator's."""
+    ours = [each for each in threading.enumerate() if each.name.startswith(("meter ", "Main"))]
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(each.ident or 0)) for each in ours)
+
+
+def _agent_cpu_s(bench: LiveBench) -> float:
+    """Sum the threads of the process that polls sensors. The load runs in another."""
+    tasks = Path(f"/proc/{bench.hosts.device.agent.local_pid()}/task").iterdir()
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) * 1e-9
+
+
+def _mean_row(
+    name: str, percent: Sequence[float], at_most: float | None, at_least: float | None = None
+) -> Row:
+    mean, half = statistics.fmean(percent), float(sem(percent) * t.ppf(0.975, len(percent) - 1))
+    return Row(name, round(mean, 2), "% of a core", (mean - half, mean + half), at_most, at_least)
+
+
+@contextlib.contextmanager
+def _powercap() -> Iterator[str]:
+    """Make one package's files, and keep its counter moving. Linux's own cost more to read."""
+    with tempfile.TemporaryDirectory() as root:
+        (zone := Path(root, "intel-rapl:0")).mkdir()
+        (zone / "name").write_text("package-0\n")
+        (zone / "max_energy_range_uj").write_text(f"{10**12}\n")
+        (counter := zone / "energy_uj").write_text(f"{0:012}\n")
+        stopped = threading.Event()
+
+        def count() -> None:
+            with counter.open("r+b", buffering=0) as file:  # in place, so that it is never empty
+                while not stopped.wait(0.02):
+                    file.seek(0)
+                    file.write(b"%012d\n" % (time.monotonic_ns() // 100 % 10**12))
+
+        (thread := threading.Thread(target=count, name="emulated counter")).start()
+        try:
+            yield root
+        finally:
+            stopped.set()
+            thread.join()
