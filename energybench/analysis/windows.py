@@ -19,7 +19,10 @@ MALFORMED = "its record has no operations, no length or no idle window; measure 
 AWAITS_TRACE = "the joules are in the logger's export; give it to `energybench report --trace`"
 NO_SAMPLES = "no power samples were recorded; check the meter with `energybench meters SPEC`"
 OUTSIDE = "it reaches outside the recording; check that the meter ran throughout"
-CLOCK = "the remote clock is less certain than the guard; raise --guard, or use a wired link"
+CLOCK = (
+    "the remote clock is less certain than the guard; keep the machines from sleeping, use a wired "
+    "link, or raise --guard"
+)
 CLIPPED = "the meter clipped; choose a wider range or a smaller shunt"
 BROKEN = "the counter was reset, or unread for long enough to wrap; measure it again"
 UNREAD = "the counter was not read during a guard or idle window; raise --guard, or quiet the host"

@@ -137,7 +137,7 @@ class Trial:
     idle_s: float
     guard_before_s: float
     guard_after_s: float
-    refused: str | None = None  # a failed workload, or a suspend
+    refused: str | None = None  # why, such as a suspend
     conditions: dict[str, Any] = field(default_factory=dict)  # frequency_hz, temperature_c…
 
 

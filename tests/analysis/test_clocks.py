@@ -56,7 +56,7 @@ def test_the_bound_is_half_the_quickest_round_trip_of_each_host():
     device = Pings(
         host="device", sent_ns=(0, 10**7), remote_ns=(5, 6), received_ns=(8000, 10002000)
     )
-    assert clock_bound_s(device) == pytest.approx(1e-6)
+    assert clock_bound_s([device]) == pytest.approx(1e-6)
     assert clock_bound_s([device, replace(device, host="peer")]) == pytest.approx(2e-6)
     assert clock_bound_s([]) == 0
 
@@ -92,3 +92,20 @@ def test_trials_long_after_the_only_pings_are_refused():
     (case,) = analyse(moved("device", False, ping_at_s=(-1000,))).cases
     assert case.trials == 0
     assert "remote clock" in case.reason
+
+
+@pytest.mark.parametrize("slept_s", [0.2, 12, -0.2, -3])
+def test_a_sleep_between_trials_costs_its_block_and_misplaces_no_trial(slept_s):
+    """A clock stands still while its machine sleeps, so the other one seems to jump."""
+    steady, random = remote(1000, 8e-5), np.random.default_rng(0)
+
+    def read(times_ns):
+        return steady(times_ns) + round(slept_s * 1e9) * (times_ns > 15 * 10**9)
+
+    clock = RemoteClock([ping("device", s * 10**9, read, random) for s in (0, 10, 20, 30)])
+    times_ns = np.array([1, 9, 11, 19, 21, 29, 39]) * 10**9
+    found_ns = clock.to_controller_ns(read(times_ns))
+    bound_s = clock.bound_s(found_ns)
+    assert (np.abs(found_ns - times_ns) * 1e-9 <= bound_s).all()
+    assert (bound_s > 0.002).tolist() == [False, False, True, True, False, False, False]
+    assert clock.worst_bound_s < 0.002  # the guards are sized by it
