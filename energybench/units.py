@@ -40,7 +40,7 @@ def parse_duration_s(value: object) -> float:
 
 
 def parse_rate_bytes_per_s(value: object) -> float:
-    if re.search(r"\d\s*[kKMG]?b/s", str(value)):
+    if re.search(r"b/[sS]|B[pP][sS]", str(value)):
         raise InputError(f"{value!r} could mean bits or bytes", "write 2Mbit/s or 250KB/s")
     return parse_quantity(value, {"": 1, **_BYTES_PER_S}, "a data rate", "200KB/s or 2Mbit/s")
 

@@ -1,5 +1,4 @@
 import dataclasses
-import fnmatch
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,8 +13,8 @@ from energybench.cli.output import refuse_raw_files, write_text
 from energybench.errors import InputError
 from energybench.report import comparison as report
 from energybench.report.formats import format_of
-from energybench.spelling import suggest
 from energybench.store.reader import read_run
+from energybench.suite.loader import matching_names
 
 
 @energybench_command(
@@ -72,12 +71,7 @@ def command(
 
 def _narrowed(results: list[Result], patterns: Sequence[str]) -> list[Result]:
     names = list(dict.fromkeys(case.name for result in results for case in result.cases))
-    kept = set() if patterns else set(names)
-    for pattern in patterns:
-        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
-        if not matches:
-            raise InputError(f"no case of these runs matches '{pattern}'", suggest(pattern, names))
-        kept.update(matches)
+    kept = matching_names(names, patterns, "these runs") if patterns else set(names)
     return [
         dataclasses.replace(result, cases=tuple(c for c in result.cases if c.name in kept))
         for result in results

@@ -44,10 +44,10 @@ def read_cases(table: Mapping[str, object], baseline: str | None, folder: Path) 
     workload = str(table["workload"])
     name = text(table.get("name", workload), "name")
     inner = table.get("values", {})
-    if not isinstance(inner, dict) or inner.keys() & table.keys():
-        raise InputError(
-            "`values` is no table, or repeats a key of the case", "write values = { n = [1, 2] }"
-        )
+    if not isinstance(inner, dict):
+        raise InputError("`values` is no table", "write values = { n = [1, 2] }")
+    if taken := inner.keys() & {*CASE_KEYS, *table}:
+        raise InputError(f"the value '{min(taken)}' is named like a key of the case", "rename it")
     table = flattened(table)
     # A swept key that the name leaves out is appended, so that every case has a name of its own.
     name += "".join(f"-{{{key}}}" for key in sweep.swept_keys(table) if f"{{{key}}}" not in name)

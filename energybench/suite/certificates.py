@@ -15,9 +15,9 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
 from cryptography.utils import CryptographyDeprecationWarning
 from cryptography.x509.oid import NameOID
 
-from ..agent.errors import Unsupported
-from ..agent.tls.algorithms import Key, find_key
-from ..agent.workload import Credential, Issued
+from energybench.agent.errors import Unsupported
+from energybench.agent.tls.algorithms import Key, find_key
+from energybench.agent.workload import Credential, Issued
 
 # A board with no clock battery starts in 1970. Dates from 2050 on would take more bytes.
 _VALID_FROM = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)

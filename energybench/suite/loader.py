@@ -77,14 +77,7 @@ def select_cases(suite: Suite, patterns: Sequence[str]) -> Suite:
     """Keep the cases that match, and what refers only to them."""
     if not patterns:
         return suite
-    names, kept = [case.name for case in suite.cases], set[str]()
-    for pattern in patterns:
-        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
-        if not matches:
-            raise InputError(
-                f"no case of {suite.name} matches '{pattern}'", suggest(pattern, names)
-            )
-        kept.update(matches)
+    kept = matching_names([case.name for case in suite.cases], patterns, suite.name)
     cases = [
         case if case.baseline in kept else dataclasses.replace(case, baseline=None)
         for case in suite.cases
@@ -92,6 +85,17 @@ def select_cases(suite: Suite, patterns: Sequence[str]) -> Suite:
     ]
     breakdowns = [each for each in suite.breakdowns if kept.issuperset(_names_in(each))]
     return dataclasses.replace(suite, cases=tuple(cases), breakdowns=tuple(breakdowns))
+
+
+def matching_names(names: Sequence[str], patterns: Sequence[str], owner: str) -> set[str]:
+    """Return the names that the globs of --case choose. Each glob must choose one or more."""
+    chosen = set()
+    for pattern in patterns:
+        matches = [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+        if not matches:
+            raise InputError(f"no case of {owner} matches '{pattern}'", suggest(pattern, names))
+        chosen.update(matches)
+    return chosen
 
 
 def check_references(suite: Suite) -> None:
@@ -106,7 +110,7 @@ def check_references(suite: Suite) -> None:
     for name in (name for breakdown in suite.breakdowns for name in _names_in(breakdown)):
         if name not in names:
             raise InputError(f"a breakdown names '{name}', which is no case", suggest(name, names))
-    keys = dict.fromkeys(key for case in suite.cases for key in ("workload", *case.params))
+    keys = dict.fromkeys(key for case in suite.cases for key in ("workload", "pace", *case.params))
     for key in suite.compare_within:
         if key not in keys:
             raise InputError(f"compare_within names the unknown key '{key}'", suggest(key, keys))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from energybench.errors import InputError
 from energybench.spelling import suggest
 
-PLACEHOLDER = re.compile(r"\{([a-z_][a-z0-9_]*)\}")
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def swept_keys(table: Mapping[str, object]) -> list[str]:
@@ -31,10 +31,12 @@ def expand(table: Mapping[str, object]) -> Iterator[dict[str, object]]:
 def fill_in(template: str, values: Mapping[str, object]) -> str:
     def written(found: re.Match[str]) -> str:
         if found[1] not in values:
+            if found[1] != found[1].lower():  # such as a shell's ${HOME}, and no misspelt key
+                return found[0]
             raise InputError(
                 f"'{template}' names the unknown key {found[0]}", suggest(found[1], values)
             )
         value = values[found[1]]
         return str(value).lower() if isinstance(value, bool) else str(value)
 
-    return PLACEHOLDER.sub(written, template)
+    return _PLACEHOLDER.sub(written, template)

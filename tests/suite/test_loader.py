@@ -30,6 +30,7 @@ size = [1000, "16KiB"]
 parts = [{ name = "network", add = ["plain-{size}"] }]
 """
 CASE = '[[case]]\nname = "mine"\nworkload = "handshake"\n'
+COMMAND = '[[case]]\nworkload = "command"\ncommand = "true"\n'
 
 
 def test_lists_sweep_and_names_follow(tmp_path):
@@ -46,6 +47,17 @@ def test_lists_sweep_and_names_follow(tmp_path):
 def test_a_swept_key_that_the_name_lacks_is_appended(tmp_path):
     suite = load_suite(write_suite(tmp_path, CASE + "resume = [false, true]"))
     assert [case.name for case in suite.cases] == ["mine-false", "mine-true"]
+
+
+def test_a_commands_value_may_have_capitals_and_other_braces_stay(tmp_path):
+    text = COMMAND + 'name = "${HOME}"\nvalues.N = [1, 2]'
+    names = [case.name for case in load_suite(write_suite(tmp_path, text)).cases]
+    assert names == ["${HOME}-1", "${HOME}-2"]
+
+
+def test_cases_can_be_compared_within_their_pace(tmp_path):
+    text = 'compare_within = ["pace"]\n' + CASE + 'pace = [0, "1s"]'
+    assert load_suite(write_suite(tmp_path, text)).compare_within == ("pace",)
 
 
 def test_zero_and_one_stand_for_false_and_true(tmp_path):
@@ -87,6 +99,7 @@ def test_a_file_from_a_windows_editor_reads_like_a_clean_one(tmp_path, encoding)
             CASE + f"intermediates = {list(range(101))}\npace = {list(range(100))}",
             ["case 'mine'", "10,100"],
         ),
+        (COMMAND + "values.name = [1, 2]", ["case 1", "'name'", "rename"]),
         (CASE + CASE, ["two cases"]),
         (CASE.replace("handshake", "handshak"), ["case 'mine'", "'handshake'"]),
         (CASE.replace("workload", "worklod"), ["case 'mine'", "'workload'"]),
@@ -121,11 +134,18 @@ def test_each_built_in_suite_loads_and_asks_a_question(name):
         (units.parse_duration_s, "2min", 120),
         (units.parse_rate_bytes_per_s, "2Mbit/s", 250_000),
         (units.parse_rate_bytes_per_s, "200KB/s", 200_000),
+        (units.parse_rate_bytes_per_s, "2Mbps", 250_000),
         (units.parse_fraction, "2%", 0.02),
     ],
 )
 def test_quantities(parse, text, value):
     assert parse(text) == value
+
+
+@pytest.mark.parametrize("text", ["2Mb/s", "2mb/s", "2Mib/s", "2MBps", "2 KBPS"])
+def test_a_rate_that_could_be_bits_or_bytes_is_refused(text):
+    with pytest.raises(InputError, match="bits or bytes"):
+        units.parse_rate_bytes_per_s(text)
 
 
 @pytest.mark.parametrize("text", ["-1", "1.5", "1e999", "16 furlongs", "1,5KB", True, ""])
