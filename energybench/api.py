@@ -13,6 +13,7 @@ from energybench import units
 from energybench.analysis.analyse import analyse
 from energybench.analysis.samples import sample_columns
 from energybench.errors import InputError
+from energybench.fields import convert
 from energybench.measure import runner
 from energybench.measure.own_code import CodeTrials, code_trials
 from energybench.measure.progress import Progress, Quiet
@@ -20,9 +21,9 @@ from energybench.measure.settings import make_settings
 from energybench.report import flat, formats, json, table
 from energybench.store.reader import read_run
 from energybench.store.records import RankBy, Run
+from energybench.stored import open_run
 from energybench.suite.commands import refuse_commands
 from energybench.suite.loader import load_suite, select_cases
-from energybench.traces.alignment import with_trace
 from energybench.traces.options import TraceOptions
 from energybench.traces.reader import read_trace
 
@@ -35,7 +36,7 @@ class Measurement:
     def __init__(self, path: Path, rank_by: RankBy | None = None, run: Run | None = None) -> None:
         self.path = path
         self._run = run or read_run(path)
-        self._result = analyse(self._run, rank_by)
+        self._result = analyse(self._run, rank_by and convert(rank_by, RankBy))
 
     @property
     def simulated(self) -> bool:
@@ -184,10 +185,8 @@ def load(
     trace_options: TraceOptions | None = None,
 ) -> Measurement:
     """Analyse a stored run. One that had no meter takes its joules from a logger's `trace`."""
-    stored = read_run(Path(path))
-    if trace is not None:
-        logged = read_trace(Path(trace), trace_options or TraceOptions())
-        stored = with_trace(stored, logged, Path(trace).name)
+    export = None if trace is None else Path(trace)
+    stored = open_run(Path(path), export, trace_options or TraceOptions(), read_trace)
     return Measurement(Path(path), rank_by, stored)
 
 

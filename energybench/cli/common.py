@@ -17,6 +17,8 @@ from energybench.report.text import printable
 
 INTERRUPTED = 130
 
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
 
 def energybench_command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
     """Make a function a command. It receives `as_json`, and may raise EnergybenchError."""
@@ -42,6 +44,17 @@ def energybench_command(*examples: str) -> Callable[[Callable[..., None]], click
             click.Option(["--debug"], is_flag=True, help="Show tracebacks."),
         ]
         return command
+
+    return decorate
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Make one decorator of several options, which --help lists in this order."""
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
 
     return decorate
 

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from energybench.cli.common import DURATION, PERCENT, say
+from energybench.cli.common import DURATION, PERCENT, say, together
 from energybench.errors import InputError
 from energybench.measure.settings import make_settings
 from energybench.spelling import suggest
@@ -19,24 +19,12 @@ from energybench.textfile import read_toml
 RIG_FILE = Path("energybench.toml")
 _SETTINGS = [each.name for each in dataclasses.fields(Settings)]
 
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-
-
-def _together(*decorators: Decorator) -> Decorator:
-    def decorate(function: Callable[..., None]) -> Callable[..., None]:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
-
-
 rank_by_option = click.option(
     "--rank-by",
     type=click.Choice(["surplus", "total"]),
     help="Rank by energy above idle (the default), or with idle included.",
 )
-device_options = _together(
+device_options = together(
     click.option(
         "--device",
         metavar="ssh://[USER@]HOST[:PORT]",
@@ -47,7 +35,7 @@ device_options = _together(
         "--openssl", metavar="PREFIX", help="Use the library under PREFIX/lib on the device."
     ),
 )
-rig_options = _together(
+rig_options = together(
     click.option(
         "--meter",
         "meters",
@@ -58,7 +46,7 @@ rig_options = _together(
     ),
     device_options,
 )
-trial_options = _together(
+trial_options = together(
     click.option("--trials", type=int, metavar="N", help="Trials of each case. Default: 10."),
     click.option(
         "--window", "window_s", type=DURATION, help="Load time of a trial. Default: from the meter."
@@ -79,7 +67,7 @@ trial_options = _together(
         "--seed", type=int, metavar="N", help="Seed of the order of trials. Default: random."
     ),
 )
-measuring_options = _together(
+measuring_options = together(
     click.option(
         "--out",
         type=click.Path(path_type=Path),

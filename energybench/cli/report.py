@@ -9,11 +9,11 @@ from energybench.cli.common import energybench_command, say
 from energybench.cli.measuring import warn
 from energybench.cli.options import rank_by_option
 from energybench.cli.output import refuse_raw_files, write_files, write_text
-from energybench.cli.stored import open_run
-from energybench.cli.trace_flags import trace_flags
+from energybench.cli.trace_flags import read_with_progress, trace_flags
 from energybench.errors import InputError
 from energybench.report import formats
 from energybench.store.records import RankBy, Run
+from energybench.stored import open_run
 from energybench.suite.loader import select_cases
 from energybench.traces.options import TraceOptions
 
@@ -64,7 +64,7 @@ def command(
     if output is None and format_name in formats.FOLDERS:
         raise InputError(f"--format {format_name} makes several files", "add --output FOLDER")
     refuse_raw_files(output)
-    stored = open_run(run, trace, trace_options)
+    stored = open_run(run, trace, trace_options, read_with_progress)
     result = analyse(stored, rank_by)
     warn(result)
     if output and format_name in formats.FOLDERS:

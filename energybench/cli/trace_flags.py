@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from energybench.cli.common import together
 from energybench.traces.options import Kind, TraceOptions
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 BAR_FROM_BYTES = 8 * 2**20
 
-_FLAGS = (
+_flags = together(
     click.option("--column", metavar="NAME", help="The readings, by name or number."),
     click.option(
         "--unit", metavar="UNIT", help="Their unit: W, mW, J, Wh, kWh, A, mA, mAh, V, mV..."
@@ -55,10 +56,7 @@ def trace_flags(function: Callable[..., None]) -> Callable[..., None]:
         given = {field.name: options.pop(field.name) for field in dataclasses.fields(TraceOptions)}
         function(trace_options=TraceOptions(**given), **options)
 
-    decorated: Callable[..., None] = gathered
-    for flag in reversed(_FLAGS):
-        decorated = flag(decorated)
-    return decorated
+    return _flags(gathered)
 
 
 def read_with_progress(path: Path, options: TraceOptions) -> "Trace":
