@@ -1,14 +1,12 @@
 """Ratios that hold on a noisy machine: the median of interleaved rounds, with its interval."""
 
-import ctypes
+import math
 import random
 import statistics
-import subprocess
-import tempfile
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from scipy.stats import binom
 
@@ -25,12 +23,17 @@ class Row:
     interval: tuple[float, float] | None = None
     at_most: float | None = None
     at_least: float | None = None
+    why_none: str = ""  # printed in place of a figure that could not be taken
 
     @property
     def missed(self) -> bool:
         low, high = self.interval or (self.value, self.value)
         too_high = self.at_most is not None and low > self.at_most
         return too_high or (self.at_least is not None and high < self.at_least)
+
+
+def no_figure(name: str, why: str) -> Row:
+    return Row(name, math.nan, why_none=why)
 
 
 def median_row(name: str, values: Sequence[float], at_most: float | None = None) -> Row:
@@ -45,9 +48,8 @@ def against(
     title: str,
     reference: Callable[[], object],
     contenders: Mapping[str, Callable[[], object]],
-    limits: Mapping[str, float],
+    limits: Mapping[str, float] | None = None,
     clock: Callable[[], float] = time.process_time,
-    rounds: int = ROUNDS,
 ) -> list[Row]:
     """Time each contender over the reference, and the reference over itself as a control."""
     calls = {"": reference, "control": reference, **contenders}
@@ -55,7 +57,7 @@ def against(
     shuffler = random.Random(0)
     for call in calls.values():
         call()
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         for name in shuffler.sample(list(calls), len(calls)):
             start_s = clock()
             calls[name]()
@@ -65,17 +67,17 @@ def against(
         median_row(
             f"{title}: {name}",
             [mine / theirs for mine, theirs in zip(each_s, reference_s, strict=True)],
-            limits.get(name),
+            (limits or {}).get(name),
         )
         for name, each_s in times_s.items()
     ]
 
 
-def build_c(name: str, *libraries: str) -> ctypes.CDLL:
-    """Compile and load a C file of this folder."""
-    with tempfile.TemporaryDirectory() as folder:
-        target = Path(folder, "loop.so")
-        source = Path(__file__).with_name(name)
-        links = [f"-l{library}" for library in libraries]
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", target, *links], check=True)
-        return ctypes.CDLL(str(target))
+def cpu_with_children_s() -> float:
+    """Return the CPU time of this process, and of the children that it has waited for."""
+    if sys.platform == "win32":
+        raise OSError("this benchmark needs getrusage")
+    import resource  # os.times counts in ticks of 10 ms
+
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime

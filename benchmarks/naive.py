@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, no_figure
 from energybench.measure.drivers import parse_spec
 from energybench.power.curve import build_curve
 from energybench.power.meter import MeterInfo
@@ -39,7 +39,8 @@ def measure() -> Iterable[Row]:
                 )
                 yield Row(f"{method}, 10 trials: runs in the right order", 100 * right, "%")
         name = f"{method}: time until {RIGHT_SHARE:.0%} are right"
-        yield Row(name, enough_s or float("inf"), "s")  # inf: never, within TRIALS
+        never = no_figure(name, f"not within {TRIALS[-1]} trials")
+        yield Row(name, enough_s, "s") if enough_s else never
 
 
 def _ours(seed: int, trials: int) -> tuple[Floats, float]:

@@ -1,6 +1,5 @@
 """CPU time of primitives against a plain C loop, and of DEFLATE against fresh data."""
 
-import contextlib
 import ctypes
 import dataclasses
 import functools
@@ -9,18 +8,17 @@ import shutil
 import subprocess
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
+from benchmarks.harness import ROUNDS, Row, against, no_figure
+from benchmarks.plain import PRODUCT, PlainC, verified
 from energybench.agent import payloads
-from energybench.agent.openssl.library import OpenSSL
-from energybench.agent.workload import Context, Operation, Workload
 from energybench.agent.workloads import compress, primitive
-
-from .harness import ROUNDS, Row, against, build_c
 
 _BATCH_S = 0.003
 _ROUND_BYTES = 2**16
+_SPEED_BYTES = 16384  # the size at which `openssl speed` is run too
 # The algorithm, its operation, the size, the C loop, and the limit.
 _CASES = (
     ("aes-128-gcm", "encrypt", 16, "seal", 1.10),
@@ -43,57 +41,48 @@ _CASES = (
 
 
 def measure() -> Iterator[Row]:
-    c, context = build_c("primitives.c", "crypto", "z"), Context(functools.cache(_system_openssl))
-    _succeed(c.start)
+    c = PlainC("primitives.c")
+    c.call("start")
     for case in _CASES:
-        yield from _primitive(c, context, *case)
+        yield from _primitive(c, *case)
     for size in (1024, 8192):
-        yield from _deflate(c, context, "compress", size)
-        yield from _deflate(c, context, "decompress", size)
-
-
-def _system_openssl() -> OpenSSL:
-    return OpenSSL(None)
-
-
-def _succeed(function: Callable[..., int], *arguments: object) -> None:
-    if function(*arguments) != 1:
-        raise RuntimeError("a call in primitives.c failed")
-
-
-def _ready(stack: contextlib.ExitStack, workload: Workload) -> Operation:
-    stack.callback(workload.close)
-    workload.verify()
-    return workload.operation
+        yield from _deflate(c, "compress", size)
+        yield from _deflate(c, "decompress", size)
 
 
 def _primitive(
-    c: ctypes.CDLL, context: Context, name: str, operation: str, size: int, loop: str, limit: float
+    c: PlainC, name: str, operation: str, size: int, loop: str, limit: float
 ) -> list[Row]:
     if operation == "encrypt":
-        _succeed(c.choose_cipher, name.encode())
+        c.call("choose_cipher", name)
     elif operation in ("sign", "verify", "derive"):
-        _succeed(c.choose_key, name.encode())
+        c.call("choose_key", name)
+    count = max(round(_BATCH_S / _loop_s(c, loop, 200, size)), 8)
+    title = f"{name} {operation}" + f" of {size} B" * bool(size)
+    params = primitive.Params(name, operation, size)
+    in_cryptography = dataclasses.replace(params, library="cryptography")
+    with (
+        verified(primitive.prepare, params) as (ours, _),
+        verified(primitive.prepare, in_cryptography) as (theirs, _),
+    ):
+        contenders = {
+            PRODUCT: functools.partial(ours.run, count),
+            "cryptography": functools.partial(theirs.run, count),
+        }
+        rows = against(title, c.bound(loop, count, size), contenders, {PRODUCT: limit})
+    if size != _SPEED_BYTES:
+        return rows
+    speed = f"{title}: openssl speed"
+    if not shutil.which("openssl"):
+        return [*rows, no_figure(speed, "openssl is not installed")]
+    return [*rows, Row(speed, _speed_s(name, size) / _loop_s(c, loop, 100 * count, size))]
+
+
+def _loop_s(c: PlainC, loop: str, count: int, size: int) -> float:
+    """Return the CPU time of one operation, by the C loop."""
     start_s = time.process_time()
-    _succeed(c[loop], 200, size)
-    count = max(round(200 * _BATCH_S / (time.process_time() - start_s)), 8)
-    reference = functools.partial(_succeed, c[loop], count, size)
-    params, contenders = primitive.Params(name, operation, size), {}
-    with contextlib.ExitStack() as stack:
-        for label, each in (
-            ("tape", params),
-            ("cryptography", dataclasses.replace(params, library="cryptography")),
-        ):
-            run = _ready(stack, primitive.prepare(each, context)).run
-            contenders[label] = functools.partial(run, count)
-        title = f"{name} {operation}" + f" of {size} B" * bool(size)
-        rows = against(title, reference, contenders, {"tape": limit})
-    if size == 16384 and shutil.which("openssl"):
-        start_s = time.process_time()
-        _succeed(c[loop], 100 * count, size)
-        loop_s = (time.process_time() - start_s) / (100 * count)
-        rows.append(Row(f"{title}: openssl speed", _speed_s(name, size) / loop_s))
-    return rows
+    c.call(loop, count, size)
+    return (time.process_time() - start_s) / count
 
 
 def _speed_s(name: str, size: int) -> float:
@@ -104,9 +93,7 @@ def _speed_s(name: str, size: int) -> float:
     return size / float(bytes_per_s)
 
 
-def _deflate(
-    c: ctypes.CDLL, context: Context, operation: Literal["compress", "decompress"], size: int
-) -> list[Row]:
+def _deflate(c: PlainC, operation: Literal["compress", "decompress"], size: int) -> list[Row]:
     """The reference never sees a block twice, while the tape has been round its own many times."""
     count, unpack, rounds = _ROUND_BYTES // size, operation == "decompress", []
     text = _fresh_text()
@@ -115,14 +102,13 @@ def _deflate(
         blocks = [zlib.compress(block, 6, -15) for block in blocks] if unpack else blocks
         rounds.append((b"".join(blocks), (ctypes.c_uint * count)(*map(len, blocks))))
     fresh = iter(rounds)
-    with contextlib.ExitStack() as stack:
-        tape = _ready(stack, compress.prepare(compress.Params(operation, size=size), context))
+    with verified(compress.prepare, compress.Params(operation, size=size)) as (tape, _):
         tape.run(4 * compress.ROTATION_BYTES // size)
         control, row = against(
             f"{operation} of {size} B, against fresh data",
-            lambda: _succeed(c["pass"], unpack, *next(fresh), count),
-            {"tape": lambda: tape.run(count)},
-            {"tape": 1.10},
+            lambda: c.call("zlib_blocks", unpack, *next(fresh), count),
+            {PRODUCT: lambda: tape.run(count)},
+            {PRODUCT: 1.10},
         )
     return [control, dataclasses.replace(row, at_least=0.90)]
 

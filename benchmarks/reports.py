@@ -1,20 +1,17 @@
 """What `report` takes on 1,000 cases in each format, and what the HTML adds to a small run."""
 
-import contextlib
 import dataclasses
-import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks.analysis import _run
-from benchmarks.harness import Row
+from benchmarks.harness import Row, cpu_with_children_s
+from benchmarks.runs import store, synthetic_run
 from energybench.agent.workload import Observation
 from energybench.report.formats import FOLDERS, TEXTS
 from energybench.store.records import Prepared
-from energybench.store.writer import SegmentWriter, new_run
 
 _ANALYSE = """
 import pathlib, sys
@@ -59,26 +56,19 @@ def _report_s(run: Path, format_name: str, output: Path) -> float:
 
 def _cpu_s(*arguments: str | Path) -> float:
     """Time a whole process, imports included."""
-    before = os.times()
+    start_s = cpu_with_children_s()
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    after = os.times()
-    return (
-        after.children_user + after.children_system - before.children_user - before.children_system
-    )
+    return cpu_with_children_s() - start_s
 
 
 def _store(path: Path, count: int, period_ms: float) -> Path:
-    run = _run(cases=count, period_ms=period_ms)
+    run = synthetic_run(cases=count, period_ms=period_ms)
     [segment], suite = run.segments, run.manifest.suite
     cases = tuple(
         dataclasses.replace(case, params={"family": n // 5, "size": 4 ** (n % 5)})
         for n, case in enumerate(suite.cases)
     )
     manifest = dataclasses.replace(run.manifest, suite=dataclasses.replace(suite, cases=cases))
-    with new_run(path, manifest), contextlib.closing(SegmentWriter(path, segment.rig)) as writer:
-        writer.add_samples(segment.samples)
-        for case in cases:
-            writer.add(Prepared(case=case.name, status="ok", observation=_SEEN))
-        for record in segment.records:
-            writer.add(record)
-    return path
+    prepared = (Prepared(case=case.name, status="ok", observation=_SEEN) for case in cases)
+    segment = dataclasses.replace(segment, records=(*prepared, *segment.records))
+    return store(path, dataclasses.replace(run, manifest=manifest, segments=(segment,)))

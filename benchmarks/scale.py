@@ -5,28 +5,26 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
-from benchmarks.analysis import _run
 from benchmarks.harness import Row
+from benchmarks.runs import require_resolved, store, synthetic_run
 from energybench.analysis.analyse import analyse
 from energybench.report.formats import render_text
 from energybench.store.reader import read_run
 from energybench.store.records import Run, Trial
-from energybench.store.writer import SegmentWriter, new_run
 
 CASES, PERIOD_MS = 100, 10
 MOST_RATIO = 15
 
 
 def measure() -> Iterable[Row]:
-    usual_s, usual_bytes = _cost(_run(CASES, PERIOD_MS))
-    many_cases = _run(10 * CASES, PERIOD_MS)
+    usual_s, usual_bytes = _cost(synthetic_run(CASES, PERIOD_MS))
+    many_cases = synthetic_run(10 * CASES, PERIOD_MS)
     for what, run in (
         ("cases, in ten groups", _in_groups(many_cases)),
         ("trials", _regrouped(many_cases)),
-        ("samples", _run(CASES, PERIOD_MS / 10)),
+        ("samples", synthetic_run(CASES, PERIOD_MS / 10)),
     ):
         cpu_s, peak_bytes = _cost(run)
         yield Row(f"ten times the {what}: CPU", cpu_s / usual_s, at_most=MOST_RATIO)
@@ -60,11 +58,7 @@ def _regrouped(run: Run) -> Run:
 def _cost(run: Run) -> tuple[float, int]:
     """Return the least CPU time of two reports, and the peak memory of a third."""
     with tempfile.TemporaryDirectory() as name:
-        path, (segment,) = Path(name), run.segments
-        with new_run(path, run.manifest), closing(SegmentWriter(path, segment.rig)) as writer:
-            writer.add_samples(segment.samples)
-            for record in segment.records:
-                writer.add(record)
+        path = store(Path(name), run)
         cpu_s = min(_report_s(path) for _ in range(2))
         tracemalloc.start()
         _report_s(path)
@@ -79,6 +73,5 @@ def _report_s(path: Path) -> float:
     tracemalloc.reset_peak()  # reading reserves far more than it touches
     result = analyse(run)
     render_text("csv", run, result)
-    if not all(case.resolved for case in result.cases):
-        raise RuntimeError("the run was refused, so its time would mean nothing")
+    require_resolved(result)
     return time.process_time() - start_s

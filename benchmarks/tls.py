@@ -1,83 +1,95 @@
-"""CPU time of TLS handshakes and records on the tape, over that of a plain C loop."""
+"""CPU time of TLS handshakes, records and transfers, over that of a plain C loop."""
 
 import contextlib
-import ctypes
 import functools
+import socket
 import ssl
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from benchmarks.harness import Row, against, build_c
-from energybench.agent.openssl.library import OpenSSL
+from benchmarks.harness import Row, against, no_figure
+from benchmarks.plain import PRODUCT, PlainC, context_for, require_same_bytes, verified
 from energybench.agent.tls.contexts import Contexts
 from energybench.agent.tls.library import Library
 from energybench.agent.tls.params import SERVER_NAME, TlsParams
-from energybench.agent.workload import Context, Credential, Issued, Workload
-from energybench.agent.workloads import handshake, record
-from energybench.suite.certificates import issue
+from energybench.agent.workload import Issued
+from energybench.agent.workloads import handshake, record, transfer
 
-LIMITS = {"energybench": 1.05}
+LIMITS = {PRODUCT: 1.05}
 CIPHER = "ECDHE-RSA-AES128-GCM-SHA256"
-RECORDS = {64: 8000, 1024: 5000, 16384: 800}  # by size: about 5 ms of them
+# Each count is about 5 to 10 ms of work.
+HANDSHAKES = {
+    "TLS 1.2 full": (8, handshake.Params(cipher=CIPHER)),
+    "TLS 1.2 resumed": (100, handshake.Params(cipher=CIPHER, resume=True)),
+    "TLS 1.3 full": (8, handshake.Params()),
+    "TLS 1.3 resumed": (20, handshake.Params(resume=True)),
+}
+RECORDS = {64: 8000, 1024: 5000, 16384: 800}  # by size
+TRANSFERS = {
+    "1 KiB in memory": (8, transfer.Params(size=2**10)),
+    "1 MiB in memory": (5, transfer.Params(size=2**20)),
+    "1 KiB over TCP": (8, transfer.Params(size=2**10, link="tcp")),
+    "1 MiB over TCP": (5, transfer.Params(size=2**20, link="tcp")),
+    "1 KiB over TCP, no TLS": (100, transfer.Params(size=2**10, link="tcp", tls="none")),
+    "1 MiB over TCP, no TLS": (20, transfer.Params(size=2**20, link="tcp", tls="none")),
+}
 
 
 def measure() -> Iterable[Row]:
-    loop = build_c("tls.c", "ssl", "crypto")
-    openssl = OpenSSL(None)
-    context = Context(lambda: openssl, {"server": issue(Credential("rsa2048"))})
-    yield from _handshakes(loop, context, "TLS 1.2 full", 8, cipher=CIPHER)
-    yield from _handshakes(loop, context, "TLS 1.2 resumed", 100, cipher=CIPHER, resume=True)
-    yield from _handshakes(loop, context, "TLS 1.3 full", 8)
-    yield from _handshakes(loop, context, "TLS 1.3 resumed", 20, resume=True)
+    for title, (count, shaking) in HANDSHAKES.items():
+        yield from _handshakes(title, count, shaking.checked())
     for size, count in RECORDS.items():
-        params = record.Params(size=size).checked()
-        _call(loop.open_for_records, *_contexts(params, context))
-        with _verified(record.prepare(params, context)) as workload:
-            yield from against(
-                f"record of {size} B",
-                functools.partial(_call, loop.records, size, count),
-                {"energybench": functools.partial(workload.operation.run, count)},
-                LIMITS,
-            )
+        yield from _records(size, count)
+    for title, (count, moving) in TRANSFERS.items():
+        yield from _transfers(f"transfer of {title}", count, moving.checked())
 
 
-def _handshakes(
-    loop: ctypes.CDLL, context: Context, title: str, count: int, **keys: Any
-) -> list[Row]:
-    params = handshake.Params(**keys).checked()
-    contexts = _contexts(params, context)
-    session = _call(loop.first_session, *contexts, result=ctypes.c_void_p) if params.resume else 0
-    with _verified(handshake.prepare(params, context)) as workload:
-        contenders: dict[str, Callable[[], object]] = {
-            "energybench": functools.partial(workload.operation.run, count)
-        }
+def _handshakes(title: str, count: int, params: handshake.Params) -> list[Row]:
+    with _plain(params) as c, verified(handshake.prepare, params) as (operation, seen):
+        require_same_bytes(seen, c.sent_bytes("connections", 0, 1))
+        contenders: dict[str, Callable[[], object]] = {PRODUCT: lambda: operation.run(count)}
+        missing = []
         if params.tls == "1.2":  # `ssl` cannot choose a TLS 1.3 suite
-            with contextlib.suppress(ssl.SSLError):  # nor can older ones choose X25519
-                python = _PythonHandshakes(context.credentials["server"], params.resume)
+            try:
+                python = _PythonHandshakes(context_for(params).credentials["server"], params.resume)
                 contenders["Python's ssl"] = functools.partial(python.run, count)
-        reference = functools.partial(_call, loop.handshakes, *contexts, session, count)
-        return against(title, reference, contenders, LIMITS)
+            except (ssl.SSLError, ValueError) as error:  # older ones cannot choose X25519
+                missing.append(no_figure(f"{title}: Python's ssl", str(error)))
+        return against(title, c.bound("connections", 0, count), contenders, LIMITS) + missing
 
 
-def _contexts(params: TlsParams, context: Context) -> list[int]:
-    return Contexts(Library(context.openssl()), params, context).present()
+def _records(size: int, count: int) -> list[Row]:
+    params = record.Params(size=size).checked()
+    with _plain(params) as c, verified(record.prepare, params) as (operation, seen):
+        c.call("open_for_records")
+        require_same_bytes(seen, c.sent_bytes("records", size, 1))
+        contenders = {PRODUCT: functools.partial(operation.run, count)}
+        return against(f"record of {size} B", c.bound("records", size, count), contenders, LIMITS)
 
 
-def _call(function: Any, *words: int, result: Any = ctypes.c_int) -> int:
-    function.restype = result
-    if not (returned := function(*map(ctypes.c_size_t, words))):
-        raise RuntimeError(f"{function.__name__} failed in tls.c")
-    return int(returned)
+def _transfers(title: str, count: int, params: transfer.Params) -> list[Row]:
+    loop = "connections_without_tls" if params.tls == "none" else "connections"
+    with _plain(params) as c, verified(transfer.prepare, params) as (operation, seen):
+        require_same_bytes(seen, c.sent_bytes(loop, params.size, 1))
+        contenders = {PRODUCT: functools.partial(operation.run, count)}
+        return against(title, c.bound(loop, params.size, count), contenders)
 
 
 @contextlib.contextmanager
-def _verified(workload: Workload) -> Iterator[Workload]:
-    with contextlib.closing(workload):
-        workload.arm()
-        workload.verify()
-        yield workload
+def _plain(params: TlsParams) -> Iterator[PlainC]:
+    """Set tls.c up for the case."""
+    c, context = PlainC("tls.c"), context_for(params)
+    with contextlib.ExitStack() as stack:
+        if params.link == "tcp":
+            listener = stack.enter_context(socket.create_server((context.address, 0)))
+            c.call("use_listener", listener.fileno())
+        if params.tls != "none":
+            library = stack.enter_context(contextlib.closing(Library(context.openssl())))
+            c.call("use_contexts", *Contexts(library, params, context).present())
+        if params.resume:
+            c.call("first_session")
+        yield c
 
 
 class _PythonHandshakes:

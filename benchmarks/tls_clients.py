@@ -1,16 +1,14 @@
 """CPU time of other tools for one TLS 1.2 GET, over that of energybench's client."""
 
 import contextlib
-import os
 import re
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from benchmarks.harness import Row, median_row
+from benchmarks.harness import Row, cpu_with_children_s, median_row, no_figure
 from energybench.agent.openssl.library import OpenSSL
 from energybench.agent.workload import Context, Credential
 from energybench.agent.workloads import transfer
@@ -23,7 +21,7 @@ OWN_REQUESTS, CURL_REQUESTS = 200, 20
 
 def measure() -> Iterable[Row]:
     if not (shutil.which("openssl") and shutil.which("curl")):
-        return []
+        return [no_figure("client of one GET", "it needs openssl and curl")]
     issued, openssl = issue(Credential("rsa2048", "127.0.0.1")), OpenSSL(None)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "server.pem").write_text(issued.key_pem + issued.chain_pem)
@@ -64,12 +62,9 @@ def _compare(run_own: Callable[[int], None], target: str, folder: str) -> list[R
 
 
 def _cpu_per_request_s(tool: Callable[[], int]) -> float:
-    def cpu_s() -> float:  # the server is not counted, since it has not ended
-        return time.process_time() + os.times().children_user + os.times().children_system
-
-    start_s = cpu_s()
+    start_s = cpu_with_children_s()  # the server is not counted, since it has not ended
     requests = tool()
-    return (cpu_s() - start_s) / requests
+    return (cpu_with_children_s() - start_s) / requests
 
 
 @contextlib.contextmanager

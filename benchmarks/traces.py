@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.harness import Row, median_row
 
 ROWS = 10_000_000
-ROUNDS = 3
+ROUNDS = 6  # the fewest that give a 95% interval
 _PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
 
 

@@ -1,44 +1,41 @@
-"""The tape's share of a WTLS session: CPU time of as many empty steps, over the session's."""
+"""CPU time of WTLS sessions, over that of the same protocol written in plain C."""
 
-import contextlib
+import socket
 from collections.abc import Iterator
 
 from benchmarks.harness import Row, against
-from energybench.agent.cfunctions import libc
-from energybench.agent.openssl.library import OpenSSL
-from energybench.agent.tape import Result, Tape
-from energybench.agent.workload import Context
-from energybench.agent.workloads.wtls import Params
-from energybench.agent.workloads.wtls.workload import Sessions
-from energybench.suite.certificates import issue
+from benchmarks.plain import PRODUCT, PlainC, require_same_bytes, socket_for_c, verified
+from energybench.agent import payloads
+from energybench.agent.workloads import wtls
 
-# Sessions in a round, and their keys.
+# Sessions in a round, and their keys. A compressed one of over 1 MiB always sends the same text.
 CASES = {
-    "basic handshake": (5, Params()),
-    "variant 3 handshake": (200, Params(handshake="variant-3")),
-    "2560 KB": (1, Params(handshake="variant-3", size=2_560_000)),
-    "100-byte records": (2, Params(handshake="variant-3", size=100_000, record_size=100)),
+    "basic handshake": (3, wtls.Params()),
+    "variant 3 handshake": (200, wtls.Params("variant-3")),
+    "2560 KB": (1, wtls.Params("variant-3", size=2_560_000)),
+    "100-byte records": (2, wtls.Params("variant-3", size=100_000, record_size=100)),
+    "1100 KB, compressed": (1, wtls.Params("variant-3", size=1_100_000, compress=True)),
 }
 
 
 def measure() -> Iterator[Row]:
-    openssl = OpenSSL(None)
-    credentials = {role: issue(wanted) for role, wanted in Params().credentials().items()}
-    context = Context(lambda: openssl, credentials, secret=bytes(64))
     for title, (count, params) in CASES.items():
-        with contextlib.closing(Sessions(params, context)) as sessions:
-            yield _share(f"wtls, {title}", sessions, count)
+        yield from _sessions(f"wtls, {title}", count, params.checked())
 
 
-def _share(title: str, sessions: Sessions, count: int) -> Row:
-    """The empty tape has a trivial call for each step, and hands on as many results."""
-    sessions.verify()
-    tape, htonl = Tape(), libc("uint htonl(uint)").htonl
-    waiting: list[Result] = []
-    for takers in sessions.script.hand_overs():
-        waiting += [tape.call(htonl, waiting.pop() if waiting else 0, expect=0)] * takers
-    empty, name = tape.finish(), "the tape's share"
-    rows = against(
-        title, lambda: sessions.operation.run(count), {name: lambda: empty.run(count)}, {name: 0.05}
-    )
-    return rows[-1]
+def _sessions(title: str, count: int, params: wtls.Params) -> list[Row]:
+    c = PlainC("wtls.c")
+    upload = (payloads.generate(params.payload, params.size), params.size, params.record_size)
+    with (
+        socket_for_c(socket.AF_INET, socket.SOCK_DGRAM) as client,
+        socket_for_c(socket.AF_INET, socket.SOCK_DGRAM) as server,
+        verified(wtls.prepare, params) as (operation, seen),
+    ):
+        server.bind(("127.0.0.1", 0))
+        client.connect(server.getsockname())
+        server.connect(client.getsockname())
+        basic = params.handshake == "basic"
+        c.call("start", client.fileno(), server.fileno(), basic, params.compress)
+        require_same_bytes(seen, c.sent_bytes("sessions", *upload, 1))
+        contenders = {PRODUCT: lambda: operation.run(count)}
+        return against(title, c.bound("sessions", *upload, count), contenders)

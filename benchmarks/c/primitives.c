@@ -1,9 +1,8 @@
 /* The plain C loops that the primitive and compress workloads are held against.
- * Each returns 1 if every call succeeded. Set-up stays outside, as in the workloads. */
-#include <openssl/core_names.h>
-#include <openssl/evp.h>
-#include <string.h>
-#include <zlib.h>
+ * Set-up stays outside, as in the workloads. */
+#include "plain.h"
+#include "deflate.h"
+#include "hmac.h"
 
 enum { MESSAGES = 256, MESSAGE_BYTES = 32 };
 
@@ -15,17 +14,13 @@ static EVP_MD_CTX *hash, *pure;
 static EVP_MD *sha256;
 static EVP_MAC_CTX *hmac;
 static EVP_PKEY_CTX *signing, *verifying, *deriving;
-static z_stream deflating, inflating;
 
 int start(void)
 {
-    OSSL_PARAM digest[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, "sha256", 6), OSSL_PARAM_END};
     sha256 = EVP_MD_fetch(NULL, "sha256", NULL);
     hash = EVP_MD_CTX_new();
-    hmac = EVP_MAC_CTX_new(EVP_MAC_fetch(NULL, "HMAC", NULL));
-    return EVP_MAC_init(hmac, key, sizeof key, digest) &&
-           deflateInit2(&deflating, 6, Z_DEFLATED, -15, 8, Z_DEFAULT_STRATEGY) == Z_OK &&
-           inflateInit2(&inflating, -15) == Z_OK;
+    hmac = new_hmac("sha256", key, sizeof key);
+    return hmac && start_zlib(6, 15, 8);
 }
 
 int choose_cipher(const char *name)
@@ -70,10 +65,8 @@ int digest(int count, int size)
 int mac(int count, int size)
 {
     int ok = 1;
-    size_t written;
     while (count--)
-        ok &= EVP_MAC_init(hmac, NULL, 0, NULL) && EVP_MAC_update(hmac, in, size) &&
-              EVP_MAC_final(hmac, out, &written, 32);
+        ok &= hmac_of(hmac, in, size, out);
     return ok;
 }
 
@@ -141,15 +134,9 @@ int choose_key(const char *name)
 }
 
 /* One pass over `count` blocks that lie end to end. */
-int pass(int unpack, unsigned char *blocks, const unsigned *lengths, int count)
+int zlib_blocks(int unpack, const unsigned char *blocks, const unsigned *lengths, int count)
 {
-    z_stream *stream = unpack ? &inflating : &deflating;
-    int ok = 1;
-    for (int i = 0; i < count; blocks += lengths[i++]) {
-        ok &= (unpack ? inflateReset(stream) : deflateReset(stream)) == Z_OK;
-        stream->next_in = blocks, stream->avail_in = lengths[i];
-        stream->next_out = out, stream->avail_out = sizeof out;
-        ok &= (unpack ? inflate(stream, Z_FINISH) : deflate(stream, Z_FINISH)) == Z_STREAM_END;
-    }
-    return ok;
+    for (int i = 0; i < count; blocks += lengths[i++])
+        NEED(zlib_block(unpack ? &inflating : &deflating, blocks, lengths[i], out, sizeof out));
+    return 1;
 }
