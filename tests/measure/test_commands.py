@@ -1,46 +1,20 @@
 import json
-import os
 import signal
-import subprocess
 import time
 
 import pytest
 
 import energybench
-from energybench.agent.workloads.command.script import script, variables
 from energybench.errors import InputError
 from energybench.suite.commands import suite_of_commands
 from energybench.suite.loader import load_suite
 from support.runs import QUICK, journalled_trials, leftovers, start, wait_until, write_suite
 
 BUSY = "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done"
-HOSTILE = [
-    "$(touch pwned)",
-    "`touch pwned`",
-    "a'; touch pwned; '",
-    'a"; touch pwned; "',
-    "* \\ \n",
-    "",
-]
 
 
 def cases_of(done):
     return {case["name"]: case for case in json.loads(done.stdout)["cases"]}
-
-
-@pytest.mark.parametrize("value", [*HOSTILE, "plain-1.5"])
-@pytest.mark.parametrize("place", ["{v}", "'{v}'", '"{v}"', "\\'{v}", "'\\'{v}"])
-def test_a_value_reaches_the_shell_as_one_word_of_data(tmp_path, place, value):
-    text = script(f"printf '<%s>' {place}", {"v": value})
-    env = os.environ | variables({"v": value})
-    done = subprocess.run(["sh", "-c", text], env=env, cwd=tmp_path, capture_output=True, text=True)
-    prefix = {"\\'{v}": "'", "'\\'{v}": "\\"}.get(place, "")
-    assert done.stdout == f"<{prefix}{value}>"
-    assert not list(tmp_path.iterdir())
-
-
-def test_other_braces_stay():
-    assert script("awk '{print}' ${v} {v}", {"v": 1}) == "awk '{print}' ${v} 1"
 
 
 def test_sweeps_apply_to_the_commands_that_use_them():

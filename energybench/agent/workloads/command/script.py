@@ -4,29 +4,51 @@ import re
 from collections.abc import Mapping
 
 _PLAIN = re.compile(r"[A-Za-z0-9_@%+:,./-]+")  # means the same to the shell wherever it stands
-_TOKEN = re.compile(r"""(?<!\$)\{(\w+)\}|\\.|['"]""", re.DOTALL)
-_REFERENCE = {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}
+_TOKEN = re.compile(
+    r"""
+    (?<!\$)\{(?P<name>\w+)\}
+    | \\.  # an escaped character
+    | \$\( | ['"`()\n]
+    | (?<![^\s;&|(])\#  # only the start of a word starts a comment
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "#": "\n"}
+_OPENERS_WITHIN = {"'": (), "#": (), '"': ("$(", "`")}  # anywhere else, all of them
 
 
 def variables(values: Mapping[str, object]) -> dict[str, str]:
-    return {f"ENERGYBENCH_{name}": _text(value) for name, value in values.items()}
+    return {_variable(name): _text(value) for name, value in values.items()}
 
 
 def script(template: str, values: Mapping[str, object]) -> str:
     """Replace each `{name}` of `values`: by a plain word itself, else by its variable."""
-    parts, position, quote = [], 0, ""
+    parts, position, opened = [], 0, [""]
     while found := _TOKEN.search(template, position):
-        token, name, end = found[0], found[1], found.end()
-        if token[0] == "\\" and quote == "'":  # no escape there
+        token, name, end, within = found[0], found["name"], found.end(), opened[-1]
+        if name in values:
+            token = _word(name, values[name], single_quoted=within == "'")
+        elif token[0] == "\\" and within in ("'", "#"):  # no escape there
             token, end = "\\", found.start() + 1
-        elif token in ("'", '"') and quote in ("", token):
-            quote = "" if quote else token
-        elif name in values:
-            text = _text(values[name])
-            token = text if _PLAIN.fullmatch(text) else _REFERENCE[quote] % f"ENERGYBENCH_{name}"
+        elif token == _CLOSERS.get(within):
+            opened.pop()
+        elif token in _OPENERS_WITHIN.get(within, _CLOSERS):
+            opened.append(token)
         parts += [template[position : found.start()], token]
         position = end
     return "".join([*parts, template[position:]])
+
+
+def _word(name: str, value: object, single_quoted: bool) -> str:
+    if _PLAIN.fullmatch(text := _text(value)):
+        return text
+    # This form is one word alike in the open, in double quotes and in a here-document.
+    reference = f'${{{_variable(name)}+"${_variable(name)}"}}'
+    return f"'{reference}'" if single_quoted else reference
+
+
+def _variable(name: str) -> str:
+    return f"ENERGYBENCH_{name}"
 
 
 def _text(value: object) -> str:

@@ -20,26 +20,23 @@ class Shell:
     def __init__(self, program: str, variables: Mapping[str, str]) -> None:
         if (path := shutil.which(program)) is None:
             raise Unsupported(f"the device has no shell '{program}'", "name another")
-        self._path = path
+        self._path = os.path.abspath(path)  # a case may change the directory
         self._environment = os.environ | variables
         self._syscall = libc("long syscall(long, long, long)").syscall
         self._reading, self._writing = os.pipe()
         os.set_blocking(self._reading, False)
-        self._output = b""
+        self.output = b""  # the end of what the last `run` printed
 
-    def start(self, script: str, keep_stdout: bool = True) -> int:
-        self._drain()
-        self._output = b""
-        # Reading a command's results would be charged to it, so trials keep its errors only.
+    def start(self, script: str, stdout: int | None, stderr: int) -> int:
+        """Return its process id. With no `stdout`, that goes nowhere."""
         discard = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
-        keep = (os.POSIX_SPAWN_DUP2, self._writing, 1)
         return os.posix_spawn(
             self._path,
             [self._path, "-c", "--", script],
             self._environment,
             file_actions=[
-                keep if keep_stdout else discard,
-                (os.POSIX_SPAWN_DUP2, self._writing, 2),
+                discard if stdout is None else (os.POSIX_SPAWN_DUP2, stdout, 1),
+                (os.POSIX_SPAWN_DUP2, stderr, 2),
             ],
             setpgroup=0,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
@@ -66,24 +63,26 @@ class Shell:
             os.close(ended)
 
     def stop(self, pid: int) -> None:
-        """End a command that has not been waited for, with its process group."""
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            os.killpg(pid, number)
-            if self.wait(pid, _GRACE_S) is not None:
-                return
+        """End a command with its process group, unless it has been waited for."""
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # still our child?
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                os.killpg(pid, number)
+                if self.wait(pid, _GRACE_S) is not None:
+                    return
 
     def run(self, script: str, timeout_s: float, keep_stdout: bool = True) -> int:
-        pid = self.start(script, keep_stdout)
-        if (status := self.wait(pid, timeout_s)) is None:
+        """Reading a command's results would be charged to it, so trials keep its errors only."""
+        self._drain()
+        self.output = b""
+        pid = self.start(script, self._writing if keep_stdout else None, self._writing)
+        try:
+            if (status := self.wait(pid, timeout_s)) is None:
+                raise Failed(f"`{script}` still ran after {timeout_s:g} s", "raise its timeout")
+        except BaseException:  # Ctrl-C too, or it would run on beside its own clean-up
             self.stop(pid)
-            raise Failed(f"`{script}` still ran after {timeout_s:g} s", "raise its timeout")
+            raise
         return status
-
-    def ending(self, status: int) -> str:
-        """Say how the last command ended."""
-        how = f"status {status}" if status >= 0 else f"signal {-status}"
-        output = self._output.decode(errors="replace").strip()
-        return f"ended with {how}" + (f" and printed: {output}" if output else "")
 
     def close(self) -> None:
         os.close(self._reading)
@@ -91,4 +90,11 @@ class Shell:
 
     def _drain(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            self._output = (self._output + os.read(self._reading, 1 << 16))[-_KEPT_OUTPUT_BYTES:]
+            self.output = (self.output + os.read(self._reading, 1 << 16))[-_KEPT_OUTPUT_BYTES:]
+
+
+def ending(status: int, output: bytes) -> str:
+    """Say how a command ended."""
+    how = f"status {status}" if status >= 0 else f"signal {-status}"
+    said = output[-_KEPT_OUTPUT_BYTES:].decode(errors="replace").strip()
+    return f"ended with {how}" + (f" and printed: {said}" if said else "")

@@ -2,20 +2,16 @@
 
 import contextlib
 import os
-import socket
-import tempfile
-import time
-from pathlib import Path
 from typing import Any
 
 from ...errors import Failed, Unsupported
 from ...workload import Context, Observation, Repeated, Workload
 from . import strays
 from .params import Params
+from .scratch import scratch_folder
 from .script import script, variables
-from .shell import Shell
-
-_SERVER_START_S = 20.0
+from .server import free_endpoint, listening
+from .shell import Shell, ending
 
 
 class CommandWorkload(Workload):
@@ -27,19 +23,19 @@ class CommandWorkload(Workload):
         self._left_by_first_run: set[int] = set()
         self.operations_per_trial = 1 if params.once else None
         with contextlib.ExitStack() as stack:
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="energybench-"))
+            scratch = stack.enter_context(scratch_folder())
             if issued := context.credentials.get("server"):
-                Path(scratch, "ca.pem").write_text(issued.ca_pem)
-                Path(scratch, "cert.pem").write_text(issued.chain_pem)
-                Path(scratch, "key.pem").write_text(issued.key_pem)
-            self._endpoint = dict(context.endpoint) or _free_endpoint(context.address)
+                (scratch / "ca.pem").write_text(issued.ca_pem)
+                (scratch / "cert.pem").write_text(issued.chain_pem)
+                (scratch / "key.pem").write_text(issued.key_pem)
+            self._endpoint = dict(context.endpoint) or free_endpoint(context.address)
             host, port = self._endpoint["host"], self._endpoint["port"]
             host = f"[{host}]" if ":" in host else host
             self._values = params.values | {"scratch": scratch, "host": host, "port": port}
             self._shell = Shell(params.shell, variables(self._values))
             stack.callback(self._shell.close)
             if params.requires and (status := self._run(params.requires)):
-                cause = f"the case's requirement {self._shell.ending(status)}"
+                cause = f"the case's requirement {self._ending(status)}"
                 raise Unsupported(cause, "provide that on the device")
             self._resources = stack.pop_all()
         self._script = script(params.command, self._values)
@@ -52,7 +48,7 @@ class CommandWorkload(Workload):
         status = self._once(keep_stdout=True)
         seen = Observation(details={"command": self._script})
         if status:
-            seen.notices["ignored-failure"] = f"measured although it {self._shell.ending(status)}"
+            seen.notices["ignored-failure"] = f"measured although it {self._ending(status)}"
         # An agent that starts once and then serves later runs, as gpg's does, is part of the work.
         if left := strays.lingering(self._expected):
             self._left_by_first_run = set(left)
@@ -74,7 +70,8 @@ class CommandWorkload(Workload):
             if params.setup and self._side != "server":
                 self._must_succeed("set-up", params.setup)
             if params.server and self._side != "client":
-                self._start_server(params.server)
+                server = script(params.server, self._values)
+                self._armed.enter_context(listening(self._shell, server, self._endpoint))
         except Failed:
             with contextlib.suppress(Failed):
                 self._armed.close()
@@ -98,7 +95,7 @@ class CommandWorkload(Workload):
     def _once(self, keep_stdout: bool = False) -> int:
         status = self._shell.run(self._script, self._params.timeout, keep_stdout)
         if status and not self._params.ignore_failure:
-            cause = f"the command {self._shell.ending(status)}"
+            cause = f"the command {self._ending(status)}"
             raise Failed(cause, "mend it, or measure it anyway with --ignore-failure")
         return status
 
@@ -107,30 +104,11 @@ class CommandWorkload(Workload):
 
     def _must_succeed(self, what: str, template: str) -> None:
         if status := self._run(template):
-            raise Failed(f"the {what} {self._shell.ending(status)}", "mend it")
+            raise Failed(f"the {what} {self._ending(status)}", "mend it")
 
-    def _start_server(self, template: str) -> None:
-        pid = self._shell.start(script(template, self._values))
-        deadline_s = time.monotonic() + _SERVER_START_S
-        cure = "make it listen on {host}:{port} and stay in the foreground"
-        while (status := self._shell.wait(pid, 0.02)) is None:
-            with contextlib.suppress(OSError):
-                socket.create_connection(
-                    (self._endpoint["host"], self._endpoint["port"]), 1
-                ).close()
-                self._armed.callback(self._shell.stop, pid)
-                return
-            if time.monotonic() > deadline_s:
-                self._shell.stop(pid)
-                raise Failed(f"the server did not listen within {_SERVER_START_S:g} s", cure)
-        raise Failed(f"the server {self._shell.ending(status)}", cure)
+    def _ending(self, status: int) -> str:
+        return ending(status, self._shell.output)
 
 
 def _names(processes: dict[int, str]) -> str:
     return ", ".join(f"`{name}`" for name in sorted(set(processes.values())))
-
-
-def _free_endpoint(address: str) -> dict[str, Any]:
-    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as trial:
-        trial.bind((address, 0))
-        return {"host": address, "port": trial.getsockname()[1]}
