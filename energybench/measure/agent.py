@@ -170,13 +170,13 @@ class Agent:
         except EOFError:
             self._await_end()
             raise self._lost() from None
-        try:
-            return json.loads(line)
-        except ValueError as error:
-            raise DeviceError(
-                f"something else on {self.name} writes to the agent's output: {line[:80]!r}",
-                "keep the jobs that a login starts in the background from printing",
-            ) from error
+        with contextlib.suppress(ValueError):
+            if isinstance(reply := json.loads(line), dict) and reply.keys() & {"value", "error"}:
+                return reply
+        raise DeviceError(
+            f"something else on {self.name} writes to the agent's output: {line[:80]!r}",
+            "keep the jobs that a login starts in the background from printing",
+        )
 
     def _lost(self) -> DeviceError:
         if self._heartbeat.dropped and self._process.poll() is None:

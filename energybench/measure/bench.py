@@ -47,11 +47,15 @@ class LiveBench:
     peer: dict[str, Any] | None
     pings: list[Pings]
 
+    def require_readings(self, purpose: str) -> None:
+        """Refuse a reported meter that only logs, for what needs its readings at once."""
+        if self.meters[0].logs_elsewhere:
+            cause = f"{purpose} needs a meter that is read during the run, and this one only logs"
+            raise InputError(cause, "name another meter")
+
     def plan(self) -> Plan:
-        if self.meters[0].logs_elsewhere and self.settings.precision is not None:
-            raise InputError(
-                "--precision needs a meter that is read during the run", "give --trials"
-            )
+        if self.settings.precision is not None:
+            self.require_readings("--precision")
         # An export is aligned to within a quarter of its period.
         bound_s = clock_bound_s(self.pings) + self._logger_period_s() / 4
         return plan_trials(self.meters, self.settings, bound_s)
@@ -94,10 +98,8 @@ class LiveBench:
         """Play a pattern to align an export by, if a meter only logs. No two are alike."""
         if not (period_s := self._logger_period_s()):
             return []
-        lengths_s, rest_s = (
-            pattern_lengths_s(period_s, secrets.randbits(64)),
-            _REST_S + 4 * period_s,
-        )
+        lengths_s = pattern_lengths_s(period_s, secrets.randbits(64))
+        rest_s = _REST_S + 4 * period_s
         edges_ns = self.hosts.device.work({}, "pattern", lengths_s=lengths_s, rest_s=rest_s)
         return [Pattern(edges_ns=tuple(edges_ns))]
 

@@ -8,9 +8,10 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from energybench.agent.errors import CaseError, Invalid, Unsupported
+from energybench.agent.launch import COUNTING
 from energybench.agent.workload import Credential, Issued, Observation, Side
 from energybench.analysis.plan import CaseShape, settling_s, shape_case
 from energybench.errors import InputError
@@ -20,6 +21,8 @@ from energybench.suite.certificates import issue
 from energybench.suite.workloads import as_input_error, file_keys, params_of
 from energybench.textfile import read_bytes
 
+Issuer: TypeAlias = Callable[[Credential], Issued]
+
 MAX_FILE_BYTES = 128 * 2**20
 _LEAST_STEP_S = 0.5
 _PYTHON_SERVER = (
@@ -28,7 +31,7 @@ _PYTHON_SERVER = (
 )
 
 
-def issuer() -> Callable[[Credential], Issued]:
+def issuer() -> Issuer:
     """Return what issues one run's keys. Cases that ask alike share a key, so they compare."""
     return functools.cache(issue)
 
@@ -51,12 +54,12 @@ class LiveCase:
         elif self._side == "server" and hosts.peer:
             self._client, self._server = hosts.peer, hosts.device
         self._asked_side = side
-        self._issue: Callable[[Credential], Issued] = issue
+        self._issue: Issuer = issue
         self._wall_offsets_s: list[list[float]] = []  # of each end, ever since the set-up
         if self._params.is_client_only():
             self._side = "client"
 
-    def prepare(self, issue: Callable[[Credential], Issued], warm_up: bool) -> Prepared:
+    def prepare(self, issue: Issuer, warm_up: bool) -> Prepared:
         """Set the case up, and verify one operation. A mistake in the suite raises InputError."""
         if self._side == "client" and self._asked_side == "server":
             return self.give_up(
@@ -86,6 +89,22 @@ class LiveCase:
             observation=Observation(**verified["observation"]),
             warm_up_s_per_op=verified["warm_up_s_per_op"],
         )
+
+    def count_instructions(self, issue: Issuer, method: str) -> dict[str, Any]:
+        """Set the case up in a worker that counts, and close it again. Raises CaseError."""
+        if self._server:
+            raise Unsupported("they are counted with both ends on the device", "leave --peer out")
+        self._device.work({}, "check_counting", method=method)
+        metered = self._environment
+        self._environment = {**metered, COUNTING: method}
+        try:
+            self._set_up(issue)
+            self._work(self._device, "verify", warm_up=False)
+            return dict(self._work(self._device, "count_instructions"))
+        finally:
+            if self._device.agent.usable:
+                self.close()
+            self._environment = metered
 
     def shape(self, plan: Plan, warm_up_s_per_op: float) -> CaseShape:
         shape = shape_case(plan, warm_up_s_per_op, self.case.pace_s, self._least_operations)
@@ -170,7 +189,7 @@ class LiveCase:
             if verified["engine"] == "python":
                 notices["python-loop"] = _PYTHON_SERVER
 
-    def _set_up(self, issue: Callable[[Credential], Issued]) -> None:
+    def _set_up(self, issue: Issuer) -> None:
         self._issue, self._wall_offsets_s = issue, []
         self._read_wall_clocks()
         wanted = self._params.credentials()

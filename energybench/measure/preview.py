@@ -7,11 +7,11 @@ from typing import Any
 from energybench.agent.workload import Side
 from energybench.analysis.plan import least_power_w, shape_case
 from energybench.measure.bench import open_bench
-from energybench.measure.cases import issuer
+from energybench.measure.cases import LiveCase, issuer
 from energybench.measure.drivers import parse_spec
 from energybench.measure.forecast import forecast
 from energybench.measure.hosts import connect
-from energybench.measure.instructions import live_case
+from energybench.measure.instructions import prepare_and_count
 from energybench.store.records import Case, Plan, Settings, Status, Suite
 
 _BRIEF_OPERATION_S = 1e-3
@@ -79,8 +79,8 @@ def check(suite: Suite, settings: Settings) -> Check:
     with connect(settings) as hosts:
         device, issue, checked = hosts.device.describe(), issuer(), []
         for case in suite.cases:
-            live = live_case(case, hosts, settings)
-            prepared = live.prepare(issue, warm_up=False)
+            live = LiveCase(case, hosts, settings.side)
+            prepared = prepare_and_count(live, issue, settings.instructions, warm_up=False)
             live.close()
             seen = prepared.observation
             checked.append(

@@ -10,7 +10,8 @@ from energybench.measure.bench import LiveBench
 from energybench.measure.drivers import MeterSpec, parse_spec
 from energybench.store.records import Rig, Run, Trial
 
-_SAME_HOST_FACTS = ("hostname", "cpu", "architecture", "openssl", "engine")
+# The restart that cut a run short also resets the governor.
+_SAME_HOST_FACTS = ("hostname", "cpu", "architecture", "governor", "openssl", "engine")
 _MOST_SLOWING = 1.5  # of a meter's period, which the guards were sized by
 # Not clipping: to repeat a trial until it fits the range would favour the low ones.
 _METER_WAS_LOST = (NO_SAMPLES, OUTSIDE, GAPS, BROKEN)

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from energybench.errors import EnergybenchError, InputError
-from energybench.measure.bench import now_text, open_bench
+from energybench.measure.bench import LiveBench, now_text, open_bench
 from energybench.measure.blocks import Blocks
-from energybench.measure.cases import issuer
+from energybench.measure.cases import LiveCase, issuer
 from energybench.measure.drivers import MeterSpec, parse_spec
 from energybench.measure.forecast import forecast
-from energybench.measure.instructions import live_case
+from energybench.measure.instructions import prepare_and_count
 from energybench.measure.progress import Progress
 from energybench.measure.resuming import adopt, without_lost_trials
 from energybench.store import layout
 from energybench.store.reader import read_manifest, read_run
-from energybench.store.records import Finished, Manifest, Record, Run, Settings, Suite
+from energybench.store.records import Finished, Manifest, Prepared, Record, Run, Settings, Suite
 from energybench.store.writer import SegmentWriter, claim_new_folder, locked, new_run
 from energybench.suite.commands import commands_in
 from energybench.version import VERSION
@@ -72,20 +72,12 @@ def _add_segment(
     suite, settings = run.manifest.suite, run.manifest.settings
     earlier = run.segments[0].rig if run.segments else None
     with open_bench(settings, specs) as bench:
-        if live and bench.meters[0].logs_elsewhere:
-            raise InputError("this needs a meter that is read during the run", "name another")
+        if live:
+            bench.require_readings("this command")
         if earlier:
             adopt(earlier, settings.meters, specs, bench)
         plan = earlier.plan if earlier else bench.plan()  # refuses a bad plan before any wait
-        progress.say(f"preparing {len(suite.cases)} case{'s' * (len(suite.cases) > 1)}")
-        cases = [live_case(case, bench.hosts, settings) for case in suite.cases]
-        issue = issuer()
-        prepared = []
-        for case in cases:
-            prepared.append(case.prepare(issue, warm_up=True))
-            if prepared[-1].status == "failed":  # now, not after an hour of the other cases
-                progress.say(f"{case.case.name} failed: {prepared[-1].reason}")
-            bench.recorder.take()  # of no use, and they would pile up
+        cases, prepared = _prepare_cases(suite, bench, progress)
         alignment = None
         if not earlier and bench.fits_delays() and any(each.status == "ok" for each in prepared):
             progress.say("fitting the meter's delay")
@@ -99,11 +91,24 @@ def _add_segment(
                 writer.add_samples(alignment.samples)
                 writer.add(alignment.pattern)
             blocks = Blocks(run, bench, plan, writer, zip(cases, prepared, strict=True))
-            for line in forecast(
-                bench.meters[0], plan, settings, blocks.left_s() + bench.marks_s()
-            ):
+            duration_s = blocks.left_s() + bench.marks_s()
+            for line in forecast(bench.meters[0], plan, settings, duration_s):
                 progress.say(line)
             blocks.run(progress)
+
+
+def _prepare_cases(
+    suite: Suite, bench: LiveBench, progress: Progress
+) -> tuple[list[LiveCase], list[Prepared]]:
+    progress.say(f"preparing {len(suite.cases)} case{'s' * (len(suite.cases) > 1)}")
+    cases = [LiveCase(case, bench.hosts, bench.settings.side) for case in suite.cases]
+    issue, prepared = issuer(), []
+    for case in cases:
+        prepared.append(prepare_and_count(case, issue, bench.settings.instructions, warm_up=True))
+        if prepared[-1].status == "failed":  # now, not after an hour of the other cases
+            progress.say(f"{case.case.name} failed: {prepared[-1].reason}")
+        bench.recorder.take()  # of no use, and they would pile up
+    return cases, prepared
 
 
 @contextlib.contextmanager

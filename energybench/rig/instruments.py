@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from energybench.errors import EnergybenchError, InputError
+from energybench.errors import EnergybenchError
 from energybench.measure.bench import LiveBench
 from energybench.measure.drivers import driver_names, load_driver
 from energybench.power.curve import build_curve
 from energybench.power.meter import Sensors
-from energybench.power.samples import Samples
+from energybench.power.samples import Flag, Samples
 
 _REFRESH_S = 0.25
 _KEPT_SAMPLES = 4096  # enough to fit the meter's clock by
@@ -66,8 +66,7 @@ def list_drivers(sensors: Sensors | None) -> Iterator[DriverFacts]:
 
 def watch_w(bench: LiveBench) -> Iterator[float | None]:
     """Yield the first meter's mean power since the last time, or None if no sample was sound."""
-    if bench.meters[0].logs_elsewhere:
-        raise InputError("a meter that only logs cannot be watched", "use its own display")
+    bench.require_readings("watching")
     recent = Samples.empty()
     while True:
         time.sleep(_REFRESH_S)
@@ -77,7 +76,7 @@ def watch_w(bench: LiveBench) -> Iterator[float | None]:
         if len(recent) < 2:
             continue
         curve = build_curve(bench.meters[0], recent)
-        sound = min(int(np.count_nonzero(new.flag == 0)), len(curve.knots_s) - 1)
+        sound = min(int(np.count_nonzero(new.flag == Flag.GOOD)), len(curve.knots_s) - 1)
         if sound < 1:
             yield None
         else:

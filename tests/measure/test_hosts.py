@@ -1,8 +1,11 @@
+import contextlib
 import json
+import subprocess
 
 import pytest
 
-from energybench.errors import InputError
+from energybench.errors import DeviceError, InputError
+from energybench.measure.agent import Agent
 from energybench.measure.hosts import connect
 from energybench.measure.ssh import parse_address
 from energybench.store.records import Settings
@@ -70,3 +73,11 @@ def test_an_address_that_ssh_or_a_shell_could_misread_is_refused(text):
 def test_options_that_do_not_fit_together(settings, complaint):
     with pytest.raises(InputError, match=complaint), connect(Settings(**settings)):
         pass
+
+
+@pytest.mark.parametrize("line", ["backup done", "1766676000", '{"level": "info"}'])
+def test_a_stray_line_is_not_taken_for_a_reply(line):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    agent = Agent(subprocess.Popen(["echo", line], **pipes), "pi", remote=False)
+    with contextlib.closing(agent), pytest.raises(DeviceError, match="something else on pi"):
+        agent.ask("ping")

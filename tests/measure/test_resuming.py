@@ -16,10 +16,10 @@ from support.virtual_bench import synthetic_run
 PORT = "emonpi:/dev/ttyAMA0"
 
 
-def resume_with(stored, given, slowing=1.0):
+def resume_with(stored, given, slowing=1.0, **facts):
     rig = synthetic_run(blocks=1).segments[0].rig
     meter = dataclasses.replace(rig.meters[0], period_s=slowing * rig.meters[0].period_s, lag_s=9)
-    bench = SimpleNamespace(device=rig.device, peer=None, meters=[meter])
+    bench = SimpleNamespace(device=rig.device | facts, peer=None, meters=[meter])
     adopt(rig, stored, [parse_spec(given)], bench)
     return bench.meters[0].lag_s == rig.meters[0].lag_s
 
@@ -48,6 +48,11 @@ def test_an_address_or_a_password_may_change(stored, given):
 def test_another_gain_or_a_slower_meter_is_refused(stored, given, slowing, said):
     with pytest.raises(InputError, match=said):
         resume_with(stored, given, slowing)
+
+
+def test_another_governor_is_refused():
+    with pytest.raises(InputError, match=r"governor was .* and is now ondemand"):
+        resume_with([], "sim", governor="ondemand")
 
 
 def test_trials_that_a_dying_meter_missed_are_done_again(tmp_path):
