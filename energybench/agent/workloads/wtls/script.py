@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...cfunctions import Function, libc
 from ...errors import Failed
 from ...openssl.library import OpenSSL
-from ...steps import Kind, StepFailed
+from ...steps import StepFailed
 from ...tape import Argument, Expected, Result, Tape
 from ...tls.library import Library
 
@@ -47,10 +47,6 @@ class Script(Tape):
         self._libc = libc(_LIBC)
         self._compare = openssl.bind("int CRYPTO_memcmp(ptr, ptr, size_t)").CRYPTO_memcmp
         self._number = ctypes.c_uint32()
-
-    def hand_overs(self) -> list[int]:
-        """Return, for each step of a replay, how many later arguments take its result."""
-        return [len(step.sinks) for step in self._steps if step.kind is not Kind.MARK]
 
     def turn_to(self, role: str) -> None:
         self._role = role

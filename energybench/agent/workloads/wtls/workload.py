@@ -24,8 +24,6 @@ _LONG_SESSION_S = 0.02
 
 
 class Sessions(ServingWorkload):
-    script: Script  # set by `verify`
-
     def __init__(self, params: Params, context: Context) -> None:
         self._params, self._library = params, Library(context.openssl())
         self._ends: dict[str, End] = {}
@@ -40,8 +38,7 @@ class Sessions(ServingWorkload):
         return self._endpoint if self.serving else {}
 
     def verify(self) -> Observation:
-        self.script = Script(self._library.openssl)
-        self.operation = replay = self._record(self.script)
+        self.operation = replay = self._record(Script(self._library.openssl))
         seen = self._observe(self._ends["client"])
         with self._explained():
             by_role_s = _cpu_by_role_s(replay)
