@@ -1,17 +1,14 @@
 """The options that `model` and `advise` share: the radio, and which end is the device."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from energybench.cli.common import DURATION, RATE
+from energybench.cli.common import DURATION, RATE, together
 from energybench.errors import InputError
 from energybench.model.radio import Radio, load_radio
 
-F = TypeVar("F", bound=Callable[..., None])
-
-_OPTIONS = (
+link_options = together(
     click.option("--radio", metavar="NAME|FILE", help="wlan, wlan-2002, 3g, lte, a file, or none."),
     click.option("--link-rate", type=RATE, help="The sustained rate, in place of the radio's."),
     click.option("--round-trip", type=DURATION, help="The round-trip time, likewise."),
@@ -25,12 +22,6 @@ _OPTIONS = (
         help="Whose energy counts, in a run. Default: the end or ends that it measured.",
     ),
 )
-
-
-def link_options(function: F) -> F:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
 
 
 def chosen_radio(options: dict[str, Any], default: Radio | None = None) -> Radio | None:

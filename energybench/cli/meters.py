@@ -13,6 +13,7 @@ from energybench.errors import MeterError
 from energybench.measure.bench import open_bench
 from energybench.measure.drivers import parse_spec
 from energybench.measure.hosts import connect
+from energybench.measure.meters import announcement
 from energybench.measure.sensors import AgentSensors
 from energybench.report.numbers import quantity
 from energybench.report.terminal import print_table, render_paragraph
@@ -67,7 +68,9 @@ def _watch(spec: str, settings: Settings, duration_s: float | None, as_json: boo
     if duration_s is None:
         duration_s = float("inf") if live else _UNATTENDED_S
     history_w: collections.deque[float] = collections.deque(maxlen=100_000)
-    with open_bench(settings, [parse_spec(spec)]) as bench:
+    specs = [parse_spec(spec)]
+    say(announcement(specs))
+    with open_bench(settings, specs) as bench:
         info, until_s = bench.meters[0], time.monotonic() + duration_s
         say(f"{info.name}: {info.measures}, a sample every {quantity(info.period_s, 's', 2)}")
         for notice in info.notices:

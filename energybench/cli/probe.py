@@ -5,7 +5,7 @@ import click
 
 from energybench.cli.common import energybench_command, print_json, say
 from energybench.cli.timeout import timeout_option
-from energybench.errors import InputError
+from energybench.errors import EnergybenchError, InputError
 from energybench.report.terminal import print_table, render_paragraph
 from energybench.report.text import printable
 from energybench.survey.dialer import DEFAULT_MAX_CONNECTIONS, DEFAULT_TIMEOUT_S, Dialer, Target
@@ -78,7 +78,12 @@ def command(
     for problem in found.problems:
         say(f"warning: {printable(problem.message)}")
     if write_suite:
-        content = suite_text(found, defaults).encode()
+        try:
+            content = suite_text(found, defaults).encode()
+        except EnergybenchError:
+            if not as_json:
+                _print(data)  # they took many connections, and show why
+            raise
         with write_suite.open("xb") as file:
             file.write(content)
         say(f"wrote {write_suite}; try it with: energybench run --suite {write_suite} --check")

@@ -31,6 +31,12 @@ _PYTHON_SERVER = (
 )
 
 
+def file_paths(case: Case) -> dict[str, str]:
+    """Return the controller's files that the case reads, by key."""
+    paths = {key: case.params[key] for key in file_keys(case.workload)}
+    return {key: path for key, path in paths.items() if path is not None}
+
+
 def issuer() -> Issuer:
     """Return what issues one run's keys. Cases that ask alike share a key, so they compare."""
     return functools.cache(issue)
@@ -193,13 +199,11 @@ class LiveCase:
         self._issue, self._wall_offsets_s = issue, []
         self._read_wall_clocks()
         wanted = self._params.credentials()
-        paths = {key: self.case.params[key] for key in file_keys(self.case.workload)}
         shared = {
             "credentials": {role: dataclasses.asdict(issue(wanted[role])) for role in wanted},
             "files": {
                 key: base64.b64encode(read_bytes(Path(path), MAX_FILE_BYTES)).decode()
-                for key, path in paths.items()
-                if path is not None
+                for key, path in file_paths(self.case).items()
             },
             "secret": secrets.token_hex(64),
         }

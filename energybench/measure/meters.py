@@ -24,6 +24,11 @@ class Started:
     info: MeterInfo
 
 
+def announcement(specs: Sequence[MeterSpec]) -> str:
+    """Say what the wait is for, as a slow meter takes many seconds to show its rate."""
+    return f"starting {' and '.join(spec.name for spec in specs)}, and waiting for readings"
+
+
 @contextlib.contextmanager
 def started_meters(
     specs: Sequence[MeterSpec], device: Agent, settings: Settings, own_code: bool = False
@@ -54,10 +59,12 @@ def _running(spec: MeterSpec, bench: Bench) -> Iterator[Started]:
     meter = spec.create(bench)
     try:
         yield Started(meter, meter.start())
-    finally:
+    except BaseException:
         # One that was unplugged cannot be stopped, and the first error has said so.
         with contextlib.suppress(EnergybenchError):
             meter.stop()
+        raise
+    meter.stop()  # some can be asked for their faults only now
 
 
 def _start_default(bench: Bench, stack: contextlib.ExitStack) -> Started:

@@ -1,14 +1,18 @@
 """What a resumed run must keep the same, and which of its trials it must do again."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from energybench.analysis.trials import measure_trials
 from energybench.analysis.windows import BROKEN, GAPS, NO_SAMPLES, OUTSIDE
 from energybench.errors import InputError
 from energybench.measure.bench import LiveBench
+from energybench.measure.cases import MAX_FILE_BYTES, file_paths
 from energybench.measure.drivers import MeterSpec, parse_spec
-from energybench.store.records import Rig, Run, Trial
+from energybench.store.records import Rig, Run, Suite, Trial
+from energybench.textfile import read_bytes
 
 # The restart that cut a run short also resets the governor.
 _SAME_HOST_FACTS = ("hostname", "cpu", "architecture", "governor", "openssl", "engine")
@@ -31,6 +35,22 @@ def adopt(
         dataclasses.replace(now, latency_s=then.latency_s, lag_s=then.lag_s)
         for then, now in zip(earlier.meters, bench.meters, strict=True)
     ]
+
+
+def file_digests(suite: Suite) -> dict[str, str]:
+    """Tell apart the versions of the payloads and certificates that a suite names."""
+    paths = {path for case in suite.cases for path in file_paths(case).values()}
+    return {
+        path: hashlib.sha256(read_bytes(Path(path), MAX_FILE_BYTES)).hexdigest()
+        for path in sorted(paths)
+    }
+
+
+def require_same_files(earlier: Rig, digests: Mapping[str, str]) -> None:
+    for path, digest in earlier.files_sha256.items():
+        if digests.get(path) != digest:
+            cause = f"{path} has changed since the run began"
+            raise InputError(cause, "put the old file back, or start a new run")
 
 
 def without_lost_trials(run: Run) -> Run:

@@ -14,8 +14,14 @@ from energybench.measure.cases import LiveCase, issuer
 from energybench.measure.drivers import MeterSpec, parse_spec
 from energybench.measure.forecast import forecast
 from energybench.measure.instructions import prepare_and_count
+from energybench.measure.meters import announcement
 from energybench.measure.progress import Progress
-from energybench.measure.resuming import adopt, without_lost_trials
+from energybench.measure.resuming import (
+    adopt,
+    file_digests,
+    require_same_files,
+    without_lost_trials,
+)
 from energybench.store import layout
 from energybench.store.reader import read_manifest, read_run
 from energybench.store.records import Finished, Manifest, Prepared, Record, Run, Settings, Suite
@@ -71,6 +77,11 @@ def _add_segment(
 ) -> None:
     suite, settings = run.manifest.suite, run.manifest.settings
     earlier = run.segments[0].rig if run.segments else None
+    digests = file_digests(suite)
+    if earlier:
+        require_same_files(earlier, digests)
+    if specs:
+        progress.say(announcement(specs))
     with open_bench(settings, specs) as bench:
         if live:
             bench.require_readings("this command")
@@ -83,7 +94,8 @@ def _add_segment(
             progress.say("fitting the meter's delay")
             alignment = bench.align()
             plan = bench.plan()
-        with contextlib.closing(SegmentWriter(Path(run.path), bench.rig(plan))) as writer:
+        rig = dataclasses.replace(bench.rig(plan), files_sha256=digests)
+        with contextlib.closing(SegmentWriter(Path(run.path), rig)) as writer:
             records: list[Record] = [*prepared, *bench.pings]
             for record in records:
                 writer.add(record)

@@ -107,6 +107,7 @@ class Rig:
     peer: dict[str, Any] | None = None
     meters: tuple[MeterInfo, ...]
     plan: Plan
+    files_sha256: dict[str, str] = field(default_factory=dict)  # of the suite's inputs, by path
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,5 @@
 import dataclasses
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ from energybench.measure.resuming import adopt
 from energybench.power.samples import Samples
 from energybench.store.reader import read_run
 from energybench.store.records import Trial
+from support.runs import write_suite
 from support.stored import store
 from support.virtual_bench import synthetic_run
 
@@ -73,3 +75,18 @@ def test_trials_that_a_dying_meter_missed_are_done_again(tmp_path):
     trials = energybench.resume(path).trials
     assert trials["segment"].tolist() == [0, 1, 1]
     assert trials["refused"].isna().all()
+
+
+def test_a_changed_payload_is_refused_until_it_is_put_back(tmp_path):
+    (payload := tmp_path / "payload").write_bytes(original := bytes(range(256)) * 4096)
+    suite = write_suite(tmp_path, '[[case]]\nworkload = "compress"\nsize = 1024\nfile = "payload"')
+    quick = {"window_s": 0.05, "guard_s": 0.02, "idle_window_s": 0.02}
+    path = Path(energybench.run(suite, meter="sim", trials=1, out=tmp_path / "run", **quick).path)
+    journal = path / "segment-000/journal.jsonl"
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:-1]))
+
+    payload.write_bytes(original[::-1])
+    with pytest.raises(InputError, match="payload has changed since the run began"):
+        energybench.resume(path)
+    payload.write_bytes(original)
+    assert energybench.resume(path).cases["trials"].tolist() == [1]
