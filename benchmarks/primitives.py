@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Literal
 
-from benchmarks.harness import ROUNDS, Row, against, no_figure
+from benchmarks.harness import ROUNDS, Row, against, median_row, no_figure
 from benchmarks.plain import PRODUCT, PlainC, verified
 from energybench.agent import payloads
 from energybench.agent.workloads import compress, primitive
@@ -19,6 +19,7 @@ from energybench.agent.workloads import compress, primitive
 _BATCH_S = 0.003
 _ROUND_BYTES = 2**16
 _SPEED_BYTES = 16384  # the size at which `openssl speed` is run too
+SPEED_ROUNDS = 6  # few, since it runs for whole seconds
 # The algorithm, its operation, the size, the C loop, and the limit.
 _CASES = (
     ("aes-128-gcm", "encrypt", 16, "seal", 1.10),
@@ -75,7 +76,9 @@ def _primitive(
     speed = f"{title}: openssl speed"
     if not shutil.which("openssl"):
         return [*rows, no_figure(speed, "openssl is not installed")]
-    return [*rows, Row(speed, _speed_s(name, size) / _loop_s(c, loop, 100 * count, size))]
+    rounds = range(SPEED_ROUNDS)
+    ratios = [_speed_s(name, size) / _loop_s(c, loop, 100 * count, size) for _ in rounds]
+    return [*rows, median_row(speed, ratios)]
 
 
 def _loop_s(c: PlainC, loop: str, count: int, size: int) -> float:

@@ -10,8 +10,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 ONE_ROUND = """
 import sys
-from benchmarks import harness, output
-harness.ROUNDS = 1
+from benchmarks import harness, output, primitives
+harness.ROUNDS = primitives.SPEED_ROUNDS = 1
 output.show(sys.argv[1])
 """
 # The same, with C counting a byte less than it sent.

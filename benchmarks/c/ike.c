@@ -64,7 +64,8 @@ static int initiate(void)
 int setups(size_t count)
 {
     for (; count > 0; count--)
-        NEED(initiate() && say(REQUEST, "terminate", FIELDS("ike", NAME, WAITING)) && hear() && is_success());
+        NEED(initiate() && say(REQUEST, "terminate", FIELDS("ike", NAME, WAITING)) && hear() &&
+             is_success());
     return 1;
 }
 

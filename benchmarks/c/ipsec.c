@@ -8,7 +8,14 @@
 
 enum { ESP = 50, AH = 51, IPCOMP = 108, SPI = 0x1001, CPI = 0x3001 };
 enum { IP_BYTES = 20, LENGTH_AT = 2, PROTOCOL_AT = 9, CHECKSUM_AT = 10 };
-enum { ESP_BYTES = 8, AH_BYTES = 12, IPCOMP_BYTES = 4, SALT_BYTES = 4, TAG_BYTES = 16, ICV_BYTES = 12 };
+enum {
+    ESP_BYTES = 8,
+    AH_BYTES = 12,
+    IPCOMP_BYTES = 4,
+    SALT_BYTES = 4,
+    TAG_BYTES = 16,
+    ICV_BYTES = 12
+};
 enum { HEADROOM_BYTES = 128, ROOM_BYTES = 1920, LEAST_COMPRESSED_BYTES = 90 };
 
 /* The IP header lies just before the body. */
@@ -40,8 +47,9 @@ int use_esp(const char *name, const char *digest)
     iv_bytes = EVP_CIPHER_get_iv_length(cipher) - (aead ? SALT_BYTES : 0);
     block_bytes = aead ? 4 : EVP_CIPHER_get_block_size(cipher);
     esp_icv_bytes = aead ? TAG_BYTES : ICV_BYTES;
-    NEED(aead || (EVP_CIPHER_CTX_set_padding(encrypting, 0) && EVP_CIPHER_CTX_set_padding(decrypting, 0) &&
-                  (esp_mac = new_hmac(digest, key, 16))));
+    NEED(aead ||
+         (EVP_CIPHER_CTX_set_padding(encrypting, 0) && EVP_CIPHER_CTX_set_padding(decrypting, 0) &&
+          (esp_mac = new_hmac(digest, key, 16))));
     return 1;
 }
 
@@ -86,7 +94,8 @@ static int compress_packet(struct packet *p)
     if (p->size < LEAST_COMPRESSED_BYTES)
         return 1;
     unsigned char *body = slots[1] + HEADROOM_BYTES;
-    size_t size = zlib_block(&deflating, p->body, p->size, body + IPCOMP_BYTES, ROOM_BYTES - IPCOMP_BYTES);
+    size_t size =
+        zlib_block(&deflating, p->body, p->size, body + IPCOMP_BYTES, ROOM_BYTES - IPCOMP_BYTES);
     NEED(size);
     if (IPCOMP_BYTES + size < p->size) {
         body[0] = header(p)[PROTOCOL_AT], body[1] = 0;
@@ -100,7 +109,8 @@ static int decompress_packet(struct packet *p)
 {
     unsigned char *body = slots[0] + HEADROOM_BYTES;
     NEED(p->size > IPCOMP_BYTES && get16(p->body + 2) == CPI);
-    size_t size = zlib_block(&inflating, p->body + IPCOMP_BYTES, p->size - IPCOMP_BYTES, body, ROOM_BYTES);
+    size_t size =
+        zlib_block(&inflating, p->body + IPCOMP_BYTES, p->size - IPCOMP_BYTES, body, ROOM_BYTES);
     NEED(size);
     reframe(p, body, size, p->body[0]);
     return 1;
@@ -114,7 +124,8 @@ static int sign(EVP_MAC_CTX *hmac, const unsigned char *covered, size_t size, un
     return 1;
 }
 
-static int is_signed(EVP_MAC_CTX *hmac, const unsigned char *covered, size_t size, const unsigned char *icv)
+static int is_signed(EVP_MAC_CTX *hmac, const unsigned char *covered, size_t size,
+                     const unsigned char *icv)
 {
     unsigned char mac[EVP_MAX_MD_SIZE];
     return hmac_of(hmac, covered, size, mac) && !CRYPTO_memcmp(mac, icv, ICV_BYTES);
@@ -174,7 +185,8 @@ static int authenticate(struct packet *p, int checking)
     memcpy(received, icv, ICV_BYTES);
     memset(icv, 0, ICV_BYTES);
     ip[1] = ip[6] = ip[7] = ip[8] = ip[CHECKSUM_AT] = ip[CHECKSUM_AT + 1] = 0;
-    NEED(checking ? is_signed(ah_mac, ip, IP_BYTES + p->size, received) : sign(ah_mac, ip, IP_BYTES + p->size, icv));
+    NEED(checking ? is_signed(ah_mac, ip, IP_BYTES + p->size, received)
+                  : sign(ah_mac, ip, IP_BYTES + p->size, icv));
     memcpy(ip, real, IP_BYTES);
     return 1;
 }

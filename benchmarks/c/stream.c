@@ -1,4 +1,5 @@
-/* Uploads over TCP, each on a connection of its own: the socket loop of the kernel's IPsec stack. */
+/* Uploads over TCP, each on a connection of its own: the socket loop of the kernel's IPsec stack.
+ */
 #include "plain.h"
 #include "tcp.h"
 
@@ -23,7 +24,8 @@ int uploads(const unsigned char *payload, size_t size, size_t count)
         NEED(dial(&fd));
         for (size_t at = 0; at < size; at += CHUNK_BYTES) {
             ssize_t piece = MIN(size - at, CHUNK_BYTES);
-            NEED(send(fd, payload + at, piece, MSG_NOSIGNAL | (at + piece < size ? MSG_MORE : 0)) == piece);
+            NEED(send(fd, payload + at, piece, MSG_NOSIGNAL | (at + piece < size ? MSG_MORE : 0)) ==
+                 piece);
         }
         NEED(close_after_server(fd));
     }

@@ -79,7 +79,8 @@ static int say_goodbye(SSL *client, SSL *server)
 static void count_bytes(struct connection *c)
 {
     for (int role = CLIENT; role <= SERVER; role++)
-        sent_bytes[role] = (listener >= 0 ? sent_bytes[role] : 0) + BIO_number_written(SSL_get_wbio(c->ssl[role]));
+        sent_bytes[role] =
+            (listener >= 0 ? sent_bytes[role] : 0) + BIO_number_written(SSL_get_wbio(c->ssl[role]));
 }
 
 static int hang_up(struct connection *c)

@@ -1,5 +1,5 @@
-/* Sessions of the protocol of docs/wtls.md, with its default keys: the basic handshake or variant 3,
- * an upload, and the close. Both ends run in one thread, over two UDP sockets of the caller's. */
+/* Sessions of docs/wtls.md, with its default keys: the basic handshake or variant 3, an upload,
+ * and the close. Both ends run in one thread, over two UDP sockets of the caller's. */
 #include "plain.h"
 #include "deflate.h"
 #include "hmac.h"
@@ -8,12 +8,28 @@
 #include <openssl/rand.h>
 #include <sys/socket.h>
 
-enum { CLIENT_HELLO = 1, SERVER_HELLO, CERTIFICATE = 11, REQUEST = 13, DONE, PROOF, KEY_EXCHANGE, FINISHED = 20 };
+enum {
+    CLIENT_HELLO = 1,
+    SERVER_HELLO,
+    CERTIFICATE = 11,
+    REQUEST = 13,
+    DONE,
+    PROOF,
+    KEY_EXCHANGE,
+    FINISHED = 20
+};
 enum { CHANGE_CIPHER_SPEC = 1, CLEAR = 0xc0, DH_KEY = 0x81 };
-enum { ID_BYTES = 8, VERIFY_BYTES = 12, WINDOW_BYTES = 32768, WINDOW_RECORDS = 16, ROOM_BYTES = 1 << 16 };
+enum {
+    ID_BYTES = 8,
+    VERIFY_BYTES = 12,
+    WINDOW_BYTES = 32768,
+    WINDOW_RECORDS = 16,
+    ROOM_BYTES = 1 << 16
+};
 #define AUTHORITY "\32authority.energybench.test"
 #define TEXT(literal) ((struct span){(const unsigned char *)(literal), sizeof literal - 1})
-#define BYTES(...) ((struct span){(unsigned char[]){__VA_ARGS__}, sizeof((unsigned char[]){__VA_ARGS__})})
+#define BYTES(...)                                                                                 \
+    ((struct span){(unsigned char[]){__VA_ARGS__}, sizeof((unsigned char[]){__VA_ARGS__})})
 
 struct buffer {
     unsigned char bytes[4096];
@@ -85,12 +101,14 @@ static int take_counted(struct span *from, struct span *part)
 static int expect(struct span *from, struct span wanted)
 {
     struct span found;
-    return take(from, wanted.size, &found) && !CRYPTO_memcmp(found.start, wanted.start, wanted.size);
+    return take(from, wanted.size, &found) &&
+           !CRYPTO_memcmp(found.start, wanted.start, wanted.size);
 }
 
 static int take_message(struct end *e, int type, struct span *body)
 {
-    struct span rest = {e->transcript.bytes + e->handled_bytes, e->transcript.size - e->handled_bytes};
+    struct span rest = {e->transcript.bytes + e->handled_bytes,
+                        e->transcript.size - e->handled_bytes};
     NEED(expect(&rest, BYTES(type)) && take_counted(&rest, body));
     e->handled_bytes = rest.start - e->transcript.bytes;
     return 1;
@@ -154,16 +172,19 @@ static int put_finished(struct end *e, enum role writer, struct span *message)
 {
     unsigned char seed[15 + MAC_BYTES], data[MAC_BYTES];
     memcpy(seed, writer == CLIENT ? "client finished" : "server finished", 15);
-    NEED(EVP_DigestInit_ex(hashing, sha256, NULL) && EVP_DigestUpdate(hashing, e->transcript.bytes, e->transcript.size) &&
+    NEED(EVP_DigestInit_ex(hashing, sha256, NULL) &&
+         EVP_DigestUpdate(hashing, e->transcript.bytes, e->transcript.size) &&
          EVP_DigestFinal_ex(hashing, seed + 15, NULL));
-    NEED(prf(e->secrets.prf, e->secrets.master, MASTER_BYTES, seed, sizeof seed, data, VERIFY_BYTES));
+    NEED(prf(e->secrets.prf, e->secrets.master, MASTER_BYTES, seed, sizeof seed, data,
+             VERIFY_BYTES));
     *message = (struct span){e->transcript.bytes + e->transcript.size, 3 + VERIFY_BYTES};
     put_message(e, FINISHED, (struct span){data, VERIFY_BYTES});
     e->handled_bytes = e->transcript.size;
     return 1;
 }
 
-static unsigned char *put_clear_record(struct end *e, unsigned char *at, int type, const void *content, size_t size)
+static unsigned char *put_clear_record(struct end *e, unsigned char *at, int type,
+                                       const void *content, size_t size)
 {
     at[0] = CLEAR | type;
     put16(at + 1, e->clear_sequence++);
@@ -178,7 +199,8 @@ static int send_flight(struct end *e, int finished)
     size_t waiting_bytes = e->transcript.size - e->handled_bytes, sealed_bytes = 0;
     struct span message;
     if (waiting_bytes)
-        at = put_clear_record(e, at, HANDSHAKE, e->transcript.bytes + e->handled_bytes, waiting_bytes);
+        at = put_clear_record(e, at, HANDSHAKE, e->transcript.bytes + e->handled_bytes,
+                              waiting_bytes);
     e->handled_bytes = e->transcript.size;
     if (finished) {
         at = put_clear_record(e, at, CHANGE_CIPHER_SPEC, "\1", 1);
@@ -253,7 +275,8 @@ static int receive_hello(struct end *e)
     algorithms.size = 0;
     put_algorithms(&algorithms, writer);
     NEED(receive_messages(e) && take_message(e, e == server ? CLIENT_HELLO : SERVER_HELLO, &body));
-    NEED(expect(&body, BYTES(1)) && take(&body, RANDOM_BYTES, &random) && expect(&body, BYTES(id_bytes(writer))));
+    NEED(expect(&body, BYTES(1)) && take(&body, RANDOM_BYTES, &random) &&
+         expect(&body, BYTES(id_bytes(writer))));
     NEED(take(&body, id_bytes(writer), &id) && expect(&body, whole(&algorithms)));
     memcpy(e->secrets.randoms[writer], random.start, RANDOM_BYTES);
     if (basic)
@@ -263,9 +286,11 @@ static int receive_hello(struct end *e)
 
 static int derive_master(struct end *e, EVP_PKEY *key, struct span share)
 {
-    unsigned char secret[SHARE_BYTES], master[MAC_BYTES], seed[13 + 2 * RANDOM_BYTES] = "master secret";
+    unsigned char secret[SHARE_BYTES], master[MAC_BYTES],
+        seed[13 + 2 * RANDOM_BYTES] = "master secret";
     memcpy(seed + 13, e->secrets.randoms, 2 * RANDOM_BYTES);
-    NEED(agree(key, share, secret) && prf(e->secrets.prf, secret, SHARE_BYTES, seed, sizeof seed, master, MASTER_BYTES));
+    NEED(agree(key, share, secret) &&
+         prf(e->secrets.prf, secret, SHARE_BYTES, seed, sizeof seed, master, MASTER_BYTES));
     memcpy(e->secrets.master, master, MASTER_BYTES);
     return 1;
 }
@@ -276,10 +301,12 @@ static int prove_client(void)
     struct span server_share, request, done;
     EVP_PKEY *key;
     NEED(take_certificate(client, &server_share) && take_field(client, REQUEST, &request));
-    NEED(expect(&request, TEXT(AUTHORITY)) && take_message(client, DONE, &done) && (key = new_share(share)));
+    NEED(expect(&request, TEXT(AUTHORITY)) && take_message(client, DONE, &done) &&
+         (key = new_share(share)));
     put_field(client, CERTIFICATE, whole(&client->certificate));
     put_field(client, KEY_EXCHANGE, (struct span){share, sizeof share});
-    NEED(sign(client->key, whole(&client->transcript), proof) && derive_master(client, key, server_share));
+    NEED(sign(client->key, whole(&client->transcript), proof) &&
+         derive_master(client, key, server_share));
     put_field(client, PROOF, (struct span){proof, sizeof proof});
     EVP_PKEY_free(key);
     return 1;
@@ -299,7 +326,8 @@ static int check_client(void)
 static int shake_hands(void)
 {
     for (struct end *e = ends; e < ends + 2; e++)
-        e->transcript.size = e->handled_bytes = e->clear_sequence = e->out.sequence = e->in.sequence = 0;
+        e->transcript.size = e->handled_bytes = e->clear_sequence = e->out.sequence =
+            e->in.sequence = 0;
     NEED(put_hello(client) && send_flight(client, 0));
     NEED(receive_hello(server) && put_hello(server));
     if (!basic) { /* both keep the master secret that they began with */
@@ -312,7 +340,8 @@ static int shake_hands(void)
     put_message(server, DONE, TEXT(""));
     NEED(send_flight(server, 0));
     NEED(receive_hello(client) && prove_client() && send_flight(client, 1));
-    NEED(receive_messages(server) && check_client() && take_finished(server) && send_flight(server, 1));
+    NEED(receive_messages(server) && check_client() && take_finished(server) &&
+         send_flight(server, 1));
     return receive(client) && take_finished(client);
 }
 
@@ -326,7 +355,8 @@ static int send_record(struct end *e, int type, struct span content)
 static int receive_record(struct end *e, int type, struct span *content)
 {
     content->start = e->content;
-    return receive(e) && unseal(&e->in, type, e->unread.start, e->unread.size, e->content, &content->size);
+    return receive(e) &&
+           unseal(&e->in, type, e->unread.start, e->unread.size, e->content, &content->size);
 }
 
 /* For acknowledgements and alerts. */
@@ -344,7 +374,8 @@ static int upload_window(struct span window, size_t record_bytes)
     for (struct span rest = window; rest.size;) {
         NEED(take(&rest, MIN(rest.size, record_bytes), &block));
         if (compressing)
-            block = (struct span){scratch, zlib_block(&deflating, block.start, block.size, scratch, ROOM_BYTES)};
+            block = (struct span){
+                scratch, zlib_block(&deflating, block.start, block.size, scratch, ROOM_BYTES)};
         NEED(send_record(client, DATA, block));
     }
     for (size_t left = window.size; left; left -= block.size) {
@@ -363,7 +394,8 @@ int sessions(const unsigned char *payload, size_t size, size_t record_bytes, siz
         NEED(shake_hands());
         for (size_t at = 0; at < size; at += window_bytes) {
             NEED(!at || tell(server, DATA, TEXT("")));
-            NEED(upload_window((struct span){payload + at, MIN(size - at, window_bytes)}, record_bytes));
+            NEED(upload_window((struct span){payload + at, MIN(size - at, window_bytes)},
+                               record_bytes));
         }
         NEED(tell(client, ALERT, BYTES(2, 0)) && tell(server, ALERT, BYTES(2, 0)));
     }
@@ -373,7 +405,8 @@ int sessions(const unsigned char *payload, size_t size, size_t record_bytes, siz
 static int make_certificates(void)
 {
     unsigned char share[SHARE_BYTES], *encoded = NULL;
-    NEED((authority = EVP_RSA_gen(2048)) && (client->key = EVP_RSA_gen(2048)) && (server->key = new_share(share)));
+    NEED((authority = EVP_RSA_gen(2048)) && (client->key = EVP_RSA_gen(2048)) &&
+         (server->key = new_share(share)));
     int encoded_bytes = i2d_PublicKey(client->key, &encoded);
     NEED(encoded_bytes > 0 && certify(client, (struct span){encoded, encoded_bytes}));
     return certify(server, (struct span){share, sizeof share});
@@ -385,7 +418,8 @@ int start(int client_fd, int server_fd, int is_basic, int compress)
     basic = is_basic, compressing = compress;
     for (struct end *e = ends; e < ends + 2; e++) {
         NEED(e->secrets.prf = new_hmac("SHA256", e->secrets.master, MASTER_BYTES));
-        NEED(start_direction(&e->out, &e->secrets, e->role, 0) && start_direction(&e->in, &e->secrets, !e->role, 1));
+        NEED(start_direction(&e->out, &e->secrets, e->role, 0) &&
+             start_direction(&e->in, &e->secrets, !e->role, 1));
     }
     NEED((hashing = EVP_MD_CTX_new()) && start_public_keys() && start_zlib(5, 15, 5));
     return !basic || make_certificates();

@@ -19,8 +19,8 @@ struct direction {
 };
 
 /* P_hash. It writes whole blocks of 32 bytes. */
-static int prf(EVP_MAC_CTX *hmac, const void *secret, size_t secret_bytes, const void *seed, size_t seed_bytes,
-               unsigned char *out, size_t size)
+static int prf(EVP_MAC_CTX *hmac, const void *secret, size_t secret_bytes, const void *seed,
+               size_t seed_bytes, unsigned char *out, size_t size)
 {
     unsigned char input[MAC_BYTES + 64]; /* A(i), then the seed */
     size_t written;
@@ -41,10 +41,12 @@ static EVP_CIPHER_CTX *new_aes(int encrypt)
     return context;
 }
 
-static int start_direction(struct direction *d, struct secrets *secrets, enum role writer, int reading)
+static int start_direction(struct direction *d, struct secrets *secrets, enum role writer,
+                           int reading)
 {
     d->writer = writer, d->secrets = secrets;
-    NEED((d->mac = new_hmac("SHA256", secrets->master, MASTER_BYTES)) && (d->encrypting = new_aes(1)));
+    NEED((d->mac = new_hmac("SHA256", secrets->master, MASTER_BYTES)) &&
+         (d->encrypting = new_aes(1)));
     NEED(!reading || (d->decrypting = new_aes(0)));
     return 1;
 }
@@ -53,11 +55,14 @@ static int refresh_keys(struct direction *d)
 {
     struct secrets *s = d->secrets;
     unsigned char seed[64], block[MAC_BYTES + 2 * AES_BYTES], *key = block + MAC_BYTES;
-    unsigned char *at = mempcpy(seed, d->writer == CLIENT ? "client expansion" : "server expansion", 16);
+    unsigned char *at =
+        mempcpy(seed, d->writer == CLIENT ? "client expansion" : "server expansion", 16);
     put16(at, d->sequence);
-    at = mempcpy(mempcpy(at + 2, s->randoms[SERVER], RANDOM_BYTES), s->randoms[CLIENT], RANDOM_BYTES);
+    at = mempcpy(mempcpy(at + 2, s->randoms[SERVER], RANDOM_BYTES), s->randoms[CLIENT],
+                 RANDOM_BYTES);
     NEED(prf(s->prf, s->master, MASTER_BYTES, seed, at - seed, block, sizeof block));
-    NEED(EVP_MAC_init(d->mac, block, MAC_BYTES, NULL) && EVP_EncryptInit_ex(d->encrypting, NULL, NULL, key, NULL));
+    NEED(EVP_MAC_init(d->mac, block, MAC_BYTES, NULL) &&
+         EVP_EncryptInit_ex(d->encrypting, NULL, NULL, key, NULL));
     NEED(!d->decrypting || EVP_DecryptInit_ex(d->decrypting, NULL, NULL, key, NULL));
     memcpy(d->iv, key + AES_BYTES, AES_BYTES);
     return 1;
@@ -78,8 +83,8 @@ static int next_record(struct direction *d, int type, unsigned char *header, uns
     return 1;
 }
 
-static int authenticate(struct direction *d, const unsigned char *header, const void *content, size_t size,
-                        unsigned char *mac)
+static int authenticate(struct direction *d, const unsigned char *header, const void *content,
+                        size_t size, unsigned char *mac)
 {
     unsigned char front[] = {header[1], header[2], header[0], size >> 8, size};
     size_t written;
@@ -88,7 +93,8 @@ static int authenticate(struct direction *d, const unsigned char *header, const 
 }
 
 /* Returns the record's length. */
-static size_t seal(struct direction *d, int type, const void *content, size_t size, unsigned char *record)
+static size_t seal(struct direction *d, int type, const void *content, size_t size,
+                   unsigned char *record)
 {
     unsigned char iv[AES_BYTES], mac[MAC_BYTES], *at = record + HEADER_BYTES;
     int written;
@@ -107,10 +113,13 @@ static int unseal(struct direction *d, int type, const unsigned char *record, si
     unsigned char header[HEADER_BYTES], iv[AES_BYTES], mac[MAC_BYTES];
     int most, rest;
     NEED(record_bytes > HEADER_BYTES + MAC_BYTES && next_record(d, type, header, iv));
-    NEED(!memcmp(record, header, HEADER_BYTES) && EVP_DecryptInit_ex(d->decrypting, NULL, NULL, NULL, iv));
-    NEED(EVP_DecryptUpdate(d->decrypting, content, &most, record + HEADER_BYTES, record_bytes - HEADER_BYTES));
+    NEED(!memcmp(record, header, HEADER_BYTES) &&
+         EVP_DecryptInit_ex(d->decrypting, NULL, NULL, NULL, iv));
+    NEED(EVP_DecryptUpdate(d->decrypting, content, &most, record + HEADER_BYTES,
+                           record_bytes - HEADER_BYTES));
     NEED(EVP_DecryptFinal_ex(d->decrypting, content + most, &rest) && most + rest >= MAC_BYTES);
     *size = most + rest - MAC_BYTES;
-    NEED(authenticate(d, header, content, *size, mac) && !CRYPTO_memcmp(mac, content + *size, MAC_BYTES));
+    NEED(authenticate(d, header, content, *size, mac) &&
+         !CRYPTO_memcmp(mac, content + *size, MAC_BYTES));
     return 1;
 }
