@@ -62,14 +62,16 @@ def _children() -> set[int]:
 
 
 def _vici_socket(pid: int) -> socket.socket:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise OSError("this benchmark needs Linux")
     control = socket_for_c(socket.AF_UNIX, socket.SOCK_STREAM)
     control.connect(f"/proc/{pid}/root/run/charon.vici")  # each daemon has a /run of its own
     return control
 
 
 def _cpu_s(pid: int) -> float:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise OSError("this benchmark needs Linux")
     return time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
 
 
