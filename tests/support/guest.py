@@ -55,6 +55,8 @@ def run_in_guest(kernel, folder, *arguments, timeout_s):
     # It is the longest test by far, so it goes before those that run beside it.
     command = ["nice", "-n", "-10", "qemu-system-x86_64"]
     command += ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "1536"]
+    # A nanosecond for each instruction: to the guest's time-outs, a busy host is not slow.
+    command += ["-icount", "shift=0"]
     command += ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"]
     command += ["-kernel", f"{kernel}/boot/vmlinuz-{modules.name}", "-initrd", str(initrd)]
     command += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off"]

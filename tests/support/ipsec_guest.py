@@ -17,7 +17,6 @@ from unittest import mock
 
 import energybench.cli.run  # noqa: F401 (this takes the guest half a minute, so runs are forked)
 from energybench.cli import main
-from energybench.measure import agent, heartbeat, ssh
 from energybench.report import formats
 from energybench_meters import sim
 from support.ipsec_cases import configurations, references, write_suite
@@ -264,23 +263,14 @@ SCENARIOS = (
 )
 
 
-def allow_for_emulation():
-    """On a busy host, the guest takes longer to log in than any real device may."""
-    limits = {
-        agent: ["_START_S"],
-        heartbeat: ["PATIENCE_S", "LEASE_S"],
-        ssh: ["_CONNECT_S", "_LOGIN_S"],
-    }
-    for module, names in limits.items():
-        for name in names:
-            setattr(module, name, 20 * getattr(module, name))
+def save_time():
     # Reading the CPU clocks 100 times a second would leave no time for anything else.
     mock.patch.multiple(sim, PERIOD_S=0.25, PERIOD_NS=250_000_000).start()
     mock.patch.object(formats, "save_page", return_value=None).start()  # a minute for each run
 
 
 def play(wanted):
-    allow_for_emulation()
+    save_time()
     shell(NETWORK)
     before = shell(STATE)
     for scenario in SCENARIOS:
