@@ -1,7 +1,7 @@
 """Run each page's commands in order, with stand-ins for what only a reader has.
 
 Emulators stand in for instruments, this machine for other hosts, and a loopback server for a
-probed one. Runs are cut short; one whose result the page does not go on to use is only planned.
+probed one. Runs measure, but with few trials. Those that cannot are only planned.
 """
 
 import itertools
@@ -53,6 +53,8 @@ EXPORTS = {
     "sensors.csv": ("time_s,CPU Package Power [W],GPU Power [W]", "{},12.5,3.5"),
     "history.csv": ("entity_id,state,last_changed", "sensor.plug,4.5,2026-01-01T00:00:{:02d}Z"),
 }
+# A run takes minutes on these, so other tests measure with them on a virtual clock.
+SLOW_METERS = ("battery", "modbus", "none", "pmic", "shelly", "tasmota", "tds3000")
 BRIEF = {"exec": QUICK[1:], "calibrate": ["--trials=5"], "meters": ["--duration=0.3"]}
 
 
@@ -91,11 +93,20 @@ def with_stand_ins(arguments, server, openssl):
             argument = argument.replace("chromium", CHROMIUM, 1)
         stand_ins = {"--device": "local", "--peer": "local", "--openssl": openssl, "probe": server}
         replaced.append(stand_ins.get(before, argument))
-    if name == "run" and "--out" in arguments:
-        return [*replaced, "--dry-run"] if "--meter" in arguments else [*replaced, *QUICK]
-    if name == "run" and not {"--check", "--dry-run", "--resume"} & set(arguments):
-        return [*replaced, "--dry-run"]
-    return replaced + BRIEF.get(name, [])
+    return replaced + (cut_short(arguments) if name == "run" else BRIEF.get(name, []))
+
+
+def cut_short(arguments):
+    if {"--check", "--dry-run", "--resume"} & set(arguments):
+        return []
+    given = dict(itertools.pairwise(arguments))
+    # These need the kernel's IPsec, so the guest runs them.
+    in_kernel = given["--suite"] == "ike" or ("ipsec" in given["--suite"] and "--peer" in given)
+    if in_kernel or given.get("--meter", "").startswith(SLOW_METERS):
+        return ["--dry-run"]
+    if "--meter" in given:
+        return ["--case=plain", "--trials=2"]
+    return QUICK if "--out" in given else [*QUICK, "--trials=1"]
 
 
 # As root, in a profile of its own, and with no traffic but to the listener.
@@ -106,6 +117,7 @@ CHROMIUM = (
 )
 
 
+@pytest.mark.timeout(900)  # the five studies have some 300 cases
 @pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))])
 def test_commands_succeed(page, cli, tmp_path, measured, server, new_openssl):
     for arguments, output in commands(page):
