@@ -59,7 +59,7 @@ class Descendants:
         for pid in self.pids():  # parents first, or a child's reaped time could count twice
             if stat := _stat(pid):
                 reaped_ticks += int(stat[_REAPED_USER_TICKS]) + int(stat[_REAPED_SYSTEM_TICKS])
-            clocks.append(~pid << 3 | 2)  # the clock that clock_getcpuclockid names
+            clocks.append(cpu_clock(pid))
         return Census(newest_pid, clocks, reaped_ticks * self._tick_ns)
 
     def end(self, patience_s: float = 2.0) -> None:
@@ -86,6 +86,10 @@ class Descendants:
             self._ours += born
             family.update(born)
         return self._ours
+
+
+def cpu_clock(pid: int) -> int:
+    return ~pid << 3 | 2  # as clock_getcpuclockid makes it
 
 
 @functools.cache

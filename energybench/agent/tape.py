@@ -21,6 +21,7 @@ from .steps import Kind, PythonLoop, Step
 
 _WORD_BYTES = ctypes.sizeof(ctypes.c_size_t)
 _WORD_MAX = 256**_WORD_BYTES - 1
+_PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Tape:
         self._explain = explain
         self._steps: list[Step] = []
         self._kept: list[object] = []
+        self._free = range(0)  # the addresses that are left for constants
 
     def call(self, function: Function, *arguments: Argument, expect: Expected = None) -> Result:
         """Call and record. A pointer must not be NULL; any other result needs `expect`."""
@@ -129,9 +131,20 @@ class Tape:
         if isinstance(argument, Result):
             return argument.value
         if isinstance(argument, bytes):
-            argument = ctypes.create_string_buffer(argument)
+            return self._constant(argument)
         self._kept.append(argument)
         return ctypes.addressof(argument)
+
+    def _constant(self, content: bytes) -> int:
+        """Copy it, with a NUL, beside the last one: scattered, each would cost a cache miss."""
+        size = len(content) // 8 * 8 + 8
+        if size > len(self._free):
+            page = ctypes.create_string_buffer(max(size, _PAGE_BYTES))
+            self._kept.append(page)
+            self._free = range(ctypes.addressof(page), ctypes.addressof(page) + len(page))
+        address, self._free = self._free.start, self._free[size:]
+        ctypes.memmove(address, content, len(content))
+        return address
 
 
 _UNREAD = ctypes.c_uint64()

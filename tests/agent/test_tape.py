@@ -128,3 +128,11 @@ def test_labels_split_the_cpu_time(native):
 def test_calls_that_the_loop_cannot_make_are_refused(function, arguments):
     with pytest.raises(TypeError, match=function):
         Tape().call(getattr(C, function), *arguments, expect=0)
+
+
+def test_constants_keep_their_bytes_and_end_in_a_nul(pipe):
+    tape, constants = Tape(), [b"x" * size for size in (0, 1, 7, 8, 9, 4095, 4096, 3, 5000, 8)]
+    for constant in constants:
+        tape.call(C.write, pipe[1], constant, len(constant) + 1, expect=len(constant) + 1)
+    tape.finish().run(1)
+    assert os.read(pipe[0], 2**16) == 2 * b"".join(constant + b"\0" for constant in constants)

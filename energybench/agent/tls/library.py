@@ -5,7 +5,6 @@ import contextlib
 from ..cfunctions import Function
 from ..openssl import pkey
 from ..openssl.library import OpenSSL
-from ..payloads import buffer_of as buffer_of
 
 _PROTOTYPES = """
     ptr TLS_method()

@@ -3,12 +3,12 @@
 import os
 from typing import Any
 
+from ..payloads import buffer_of
 from ..replay import Replay
 from ..serving import Serving, ServingWorkload
 from ..tape import Tape
 from ..workload import Observation
 from .ends import End, Opening, TlsEnd
-from .library import buffer_of
 from .negotiated import check_negotiated, read_negotiated
 from .running import explained, finish, split_cpu
 from .site import Site

@@ -131,3 +131,12 @@ def test_no_daemon_outlives_the_run(tmp_path, end):
     if end == "finish":
         assert json.loads(stdout)["cases"][0]["trials"] == 5
     runs.wait_until(lambda: not runs.leftovers(tmp_path))
+
+
+def test_the_new_id_is_found_among_the_old_and_the_parents():
+    old, new = ({"name": "new", "uniqueid": number} for number in ("41", "42"))
+    child_event = {"x": {"uniqueid": "7", "child-sas": {"x": {"old": old, "new": new}}}}
+    for event in ({"x": {"old": old, "new": new}}, child_event):
+        assert vici.new_id(vici.encode(event)) == "42"
+    with pytest.raises(vici.Garbled):
+        vici.new_id(vici.encode({"x": {"old": old}}))

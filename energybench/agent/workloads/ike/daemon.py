@@ -10,6 +10,7 @@ import time
 from ...errors import Failed, Unsupported
 from ...network import programs
 from ...network.namespaces import Namespace
+from ...processes import cpu_clock
 from .vici import Session
 
 INSTALL = (
@@ -91,7 +92,7 @@ class Daemon:
         return self._session
 
     def cpu_s(self) -> float:
-        return time.clock_gettime(~self._process.pid << 3 | 2)  # as clock_getcpuclockid makes it
+        return time.clock_gettime(cpu_clock(self._process.pid))
 
     def close(self) -> None:
         self._process.kill()  # all that it made is in namespaces of ours

@@ -112,12 +112,8 @@ class Negotiation(Workload):
 
     def _rekey(self) -> None:
         self._client.call("rekey", self._rekeyed)
-        event = vici.decode(self._client.next_event())[NAME]
-        if self._params.operation == "rekey-ike":
-            self._rekeyed = {"ike-id": event["new"]["uniqueid"]}
-        else:
-            (child,) = event["child-sas"].values()
-            self._rekeyed = {"child-id": child["new"]["uniqueid"]}
+        key = "ike-id" if self._params.operation == "rekey-ike" else "child-id"
+        self._rekeyed = {key: vici.new_id(self._client.next_event())}
 
     def _settle(self) -> None:
         """Wait until both ends have deleted what the last operation replaced."""

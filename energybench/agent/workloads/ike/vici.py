@@ -62,6 +62,15 @@ def decode(data: bytes) -> dict[str, Any]:
     return dict(nesting[0])
 
 
+def new_id(rekey_event: bytes) -> str:
+    """Find the new association's id. Decoding the whole event would add 6% to a rekeying."""
+    key = _named(_KEY_VALUE, "uniqueid")
+    section = rekey_event.find(_named(_SECTION_START, "new"))
+    if section < 0 or (at := rekey_event.find(key, section)) < 0:
+        raise Garbled
+    return _text(rekey_event, at + len(key), length_bytes=2)[0]
+
+
 def request(command: str, message: Mapping[str, Any]) -> bytes:
     return _framed(_named(_REQUEST, command) + encode(message))
 
