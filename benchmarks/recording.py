@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import sys
 import tempfile
 import threading
 import time
@@ -67,6 +68,8 @@ def _span_percent(bench: LiveBench, loaded: bool) -> float:
 
 def _controller_cpu_s() -> float:
     """Sum the thread that waits for the trial and those that read meters, but no emulator's."""
+    if sys.platform != "linux":
+        raise NotImplementedError("threads' CPU clocks are read on Linux only")
     ours = [each for each in threading.enumerate() if each.name.startswith(("meter ", "Main"))]
     return sum(time.clock_gettime(time.pthread_getcpuclockid(each.ident or 0)) for each in ours)
 
