@@ -16,13 +16,13 @@ from energybench.measure.bench import LiveBench, open_bench
 from energybench.measure.drivers import parse_spec
 from energybench.store.records import Settings
 
-ROUNDS = 5
+ROUNDS = 8
 SPAN_S = 1.0  # whole periods of every meter
 MOST_PERCENT = 1.0
 MOST_DIFFERENCE_PERCENT = 0.25  # which is also how far it would bias one busy core's surplus
 METERS = {
     "sim, on the device, 100 S/s": "sim",
-    "RAPL, on ordinary files, 100 S/s": "rapl,root={powercap}",
+    "RAPL, on ordinary files, 50 S/s": "rapl,root={powercap}",
     "serial lines, 20 S/s": "emonpi:emulated",
     "TCP frames, 50 S/s": "c37118:emulated",
     "polled over HTTP, 1 S/s": "shelly:emulated",

@@ -25,7 +25,7 @@ from energybench.power.samples import Flag, Samples
 from .emulated import Emulated
 
 ROOT = "/sys/class/powercap"
-PERIOD_S = 0.01
+PERIOD_S = 0.02  # a counter loses nothing between polls, and each poll wakes the package
 _MAX_ZONE_W = 1000.0
 _STALE_NS = 100_000_000  # a live counter moves every millisecond or so
 _FROZEN_NS = 5_000_000_000
