@@ -125,7 +125,8 @@ def test_a_run_reads_the_tree_through_the_agent(cli, tmp_path):
     (counter := threading.Thread(target=count)).start()
     try:
         arguments = ["--suite", write_suite(tmp_path), "--case=plain", *QUICK[1:], "--json"]
-        done = cli("run", *arguments, "--idle-window=0.1", f"--meter=rapl,root={tree.root}")
+        slower = ["--window=0.1", "--guard=0.06", "--idle-window=0.1"]  # for its 20 ms period
+        done = cli("run", *arguments, *slower, f"--meter=rapl,root={tree.root}")
     finally:
         stop.set()
         counter.join()
