@@ -11,7 +11,8 @@ from energybench.errors import InputError
 from energybench.measure.bench import LiveBench
 from energybench.measure.cases import MAX_FILE_BYTES, file_paths
 from energybench.measure.drivers import MeterSpec, parse_spec
-from energybench.store.records import Rig, Run, Suite, Trial
+from energybench.power.meter import MeterInfo, SampleKind
+from energybench.store.records import Plan, Rig, Run, Suite, Trial
 from energybench.textfile import read_bytes
 
 # The restart that cut a run short also resets the governor.
@@ -89,5 +90,13 @@ def _comparisons(
                 values = (getattr(each.options, field.name, None) for each in (first, spec))
                 yield f"{spec.name}'s option {field.name}", next(values), next(values)
     for was, meter in zip(earlier.meters, bench.meters, strict=True):
-        if meter.period_s > _MOST_SLOWING * was.period_s:
+        if meter.period_s > _longest_period_s(was, earlier.plan):
             yield f"{meter.name}'s period", f"{was.period_s:.3g} s", f"{meter.period_s:.3g} s"
+
+
+def _longest_period_s(was: MeterInfo, plan: Plan) -> float:
+    longest_s = _MOST_SLOWING * was.period_s
+    if was.kind != SampleKind.COUNTER:
+        return longest_s
+    # It loses nothing between readings, and a trial with none in a guard is refused.
+    return max(longest_s, min(plan.guard_before_s, plan.idle_s / 2))

@@ -52,6 +52,12 @@ def test_another_gain_or_a_slower_meter_is_refused(stored, given, slowing, said)
         resume_with(stored, given, slowing)
 
 
+def test_a_counter_may_be_polled_less_often_while_each_guard_holds_a_reading():
+    assert resume_with([], "rapl", slowing=2)
+    with pytest.raises(InputError, match=r"period was 0\.01 s and is now 0\.03 s"):
+        resume_with([], "rapl", slowing=3)
+
+
 def test_another_governor_is_refused():
     with pytest.raises(InputError, match=r"governor was .* and is now ondemand"):
         resume_with([], "sim", governor="ondemand")
