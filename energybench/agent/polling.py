@@ -52,8 +52,9 @@ class _File(ctypes.Structure):
 
     @classmethod
     def at(cls, path: str) -> "_File":
-        # Opening is most of the cost. But a writer may replace a file that is not the kernel's.
-        return cls(os.fsencode(path), os.path.realpath(path).startswith("/sys/"), -1)
+        # Opening is most of the cost. But only sysfs is sure to read afresh from the start: a
+        # writer may replace an ordinary file, and many in debugfs cannot seek.
+        return cls(os.fsencode(path), os.path.realpath(path).startswith("/sys/devices/"), -1)
 
 
 class _Plan(ctypes.Structure):

@@ -62,9 +62,13 @@ def test_each_file_gives_its_text_or_none(start, tmp_path):
         assert texts == ["12\n", "", "a\0\ufffdb", "x" * 65_536, None, None]
 
 
-def test_a_replaced_file_is_read_anew(start, tmp_path):
+@pytest.mark.parametrize("folder", ["/run", "/sys/kernel/debug"])
+def test_a_file_outside_sysfs_is_opened_for_each_reading(start, tmp_path, monkeypatch, folder):
     (path := tmp_path / "power").write_text("1")
-    poller = start([path])
+    real = os.path.realpath
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "realpath", lambda p: f"{folder}/a" if p == str(path) else real(p))
+        poller = start([path])
     assert take(poller, 1)[-1][1] == ["1"]
     (tmp_path / "next").write_text("2")
     (tmp_path / "next").replace(path)
