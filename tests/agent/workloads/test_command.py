@@ -95,8 +95,8 @@ def test_the_next_case_removes_a_killed_runs_scratch_and_no_living_ones(tmp_path
 
 
 def test_an_interrupted_command_has_ended_before_its_clean_up(tmp_path):
-    keys = {
-        "command": "echo $$ > pid; kill -USR1 $PPID; exec sleep 30",
+    keys = {  # it prints more than a pipe holds, so that the signal comes while it is waited for
+        "command": "echo $$ > pid; head -c 2000000 /dev/zero; kill -USR1 $PPID; exec sleep 30",
         "cleanup": "! kill -0 $(cat pid)",
         "directory": str(tmp_path),
     }
