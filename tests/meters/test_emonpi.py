@@ -19,8 +19,9 @@ from energybench_meters.emulators import serial_line
 from energybench_meters.emulators.emonpi import EmonPi
 from energybench_meters.lines.meter import LineMeter
 from energybench_meters.lines.text import LineSplitter, Other, Reading
+from support.steady_bench import Steady
 from support.virtual_bench import score_runs, through_driver
-from support.wired import Ramp, Steady, cut, damage, gather, make, parse_stream, record
+from support.wired import Ramp, cut, damage, gather, make, parse_stream, record
 
 DS = b"OK 5 44 1 254 255 42 1 228 89 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 (-0)"
 CM = b"OK 5 7 0 0 0 44 1 254 255 42 1 228 89" + b" 0" * 20 + b" 12 0 0 0 0 0 0 0 (-0)"

@@ -17,8 +17,9 @@ from energybench_meters.hp3458a.losses import LossCheck
 from energybench_meters.hp3458a.meter import Hp3458a
 from energybench_meters.hp3458a.readings import Decoder
 from energybench_meters.transports.visa import NoAnswer
+from support.steady_bench import Steady
 from support.virtual_bench import score_runs, through_driver
-from support.wired import Bus, Ramp, ScriptedInstrument, Steady, cut, gather, make, record
+from support.wired import Bus, Ramp, ScriptedInstrument, cut, gather, make, record
 
 SHUNT = Shunt(0.2, 5)
 

@@ -15,8 +15,9 @@ from energybench_meters.lines import Options, learn, profile
 from energybench_meters.lines.meter import LineMeter
 from energybench_meters.lines.numbering import Numbering, Restarted
 from energybench_meters.lines.text import Other, Reading
+from support.steady_bench import Steady
 from support.virtual_bench import score_runs, through_driver
-from support.wired import ScriptedPort, Steady, cut, damage, gather, make, parse_stream, record
+from support.wired import ScriptedPort, cut, damage, gather, make, parse_stream, record
 
 
 def dialect(text, **options):

@@ -12,8 +12,9 @@ from energybench.power.samples import Flag
 from energybench_meters.emulators.tds3000 import Tds3000Emulator
 from energybench_meters.tds3000.meter import Probe, Tds3000
 from energybench_meters.tds3000.waveform import parse_preamble, read_curve
+from support.steady_bench import Steady
 from support.virtual_bench import score_runs, through_driver
-from support.wired import Bus, Ramp, ScriptedInstrument, Steady, damage, make, record
+from support.wired import Bus, Ramp, ScriptedInstrument, damage, make, record
 
 PREAMBLE = (
     '2;16;BIN;RI;MSB;3;"Ch1, DC coupling, 2.0E-1 A/div, 1.0E-2 s/div, 10000 points, Sample mode";'

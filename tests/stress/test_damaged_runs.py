@@ -38,6 +38,10 @@ def unsealed(text):
     return re.sub(rb',\s*"crc32": "\w+"', b"", text)
 
 
+def origin_of(data, contents):
+    return max(contents, key=lambda each: (each[:40] == data[:40]) + (each[-40:] == data[-40:]))
+
+
 def assert_never_silently_wrong(run, sound):
     result = analyse(read_run(run))
     true_j = {(trial.case, trial.block): trial.surplus_j_per_op for trial in sound.trials}
@@ -55,9 +59,7 @@ def test_changed_bytes(tmp_path):
     contents = [(run / name).read_bytes() for name in FILES]
 
     def parse(data):
-        alike = max(
-            contents, key=lambda each: (each[:40] == data[:40]) + (each[-40:] == data[-40:])
-        )
+        alike = origin_of(data, contents)
         path = run / FILES[contents.index(alike)]
         path.write_bytes(data)
         try:
@@ -133,10 +135,7 @@ def fuzz_edits(run, rounds):
     originals = [(run / name).read_bytes() for name in FILES[:3]]
 
     def parse(data):
-        alike = max(
-            contents, key=lambda each: (each[:40] == data[:40]) + (each[-40:] == data[-40:])
-        )
-        number = contents.index(alike)
+        number = contents.index(origin_of(data, contents))
         if FILES[number].endswith(".jsonl"):
             lines = data.decode(errors="replace").split("\n")
             data = "".join(sealed(line) + "\n" for line in lines if line).encode()

@@ -14,7 +14,7 @@ import pytest
 from support.runs import journalled_trials, leftovers, start, wait_until
 from support.stress import EVERY_WORKLOAD, assert_explained, confine, sized, time_cap
 
-CASES = 14
+CASES = 15
 LENGTH_S = sized(quick=12, full=20 * 60)
 TRIAL = ["--meter=sim,lag=0", f"--window={sized(0.06, 0.5)}", "--guard=0.04", "--idle-window=0.02"]
 MOST_GROWTH_KIB = 1024

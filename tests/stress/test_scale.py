@@ -15,7 +15,7 @@ from energybench.measure import blocks
 from energybench.report.formats import render_text
 from energybench.store.reader import read_run
 from energybench.store.records import Finished, Prepared, Settings, Trial
-from support.runs import write_suite
+from support.runs import QUICK, write_suite
 from support.stored import store
 from support.stress import sized, time_cap
 from support.virtual_bench import Load, synthetic_run
@@ -115,13 +115,7 @@ def test_cases_that_need_more_descriptors_than_the_usual_limit(cli, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (32, 110))
 
-    brief = [
-        "--meter=sim,lag=0",
-        "--trials=1",
-        "--window=0.06",
-        "--guard=0.04",
-        "--idle-window=0.02",
-    ]
+    brief = [*QUICK, "--trials=1"]
     done = cli("run", "--suite", many_cases(tmp_path, 25), *brief, "--json", preexec_fn=limit)
     cases = json.loads(done.stdout)["cases"]
     measured = [case for case in cases if case["status"] == "ok" and case["trials"] == 1]

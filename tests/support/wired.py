@@ -14,16 +14,6 @@ from energybench_meters.lines.text import LineSplitter
 from energybench_meters.transports.visa import VisaLink
 
 
-class Steady:
-    """Constant power."""
-
-    def __init__(self, power_w):
-        self.power_w = power_w
-
-    def energy_j(self, times_ns):
-        return self.power_w * np.asarray(times_ns) * 1e-9
-
-
 class Ramp:
     """1 W at time 0, and 1 W more each second, so that a reading tells when it was taken."""
 

@@ -12,7 +12,8 @@ from energybench.power.clock import HostClock
 from energybench_meters.emulators import serial_line
 from energybench_meters.emulators.emonpi import EmonPi
 from energybench_meters.transports.serial_ssh import RemotePort
-from support.wired import Steady, gather, make
+from support.steady_bench import Steady
+from support.wired import gather, make
 
 
 def test_the_host_and_the_path_are_arguments():
