@@ -1,5 +1,6 @@
 """What can be said before a run: how long it takes, and what its meter can resolve."""
 
+from energybench.analysis.intervals import LEAST_TRIALS
 from energybench.analysis.plan import least_power_w
 from energybench.power.meter import MeterInfo
 from energybench.power.sources import CORE_W
@@ -12,7 +13,7 @@ def forecast(meter: MeterInfo, plan: Plan, settings: Settings, duration_s: float
     length = f"about {duration(duration_s)}"
     if settings.precision is not None:
         length = f"{length} at least and {duration(max(settings.time_limit_s, duration_s))} at most"
-    limit = "only noise limits the least load that they resolve"
+    limit = "noise will decide how small a load they can resolve"
     if least_w:
         limit = f"the least load that they can resolve is about {quantity(least_w, 'W', 1)}"
     lines = [
@@ -22,6 +23,11 @@ def forecast(meter: MeterInfo, plan: Plan, settings: Settings, duration_s: float
     ]
     if meter.logs_elsewhere:
         lines.append("the logger must be recording from now until the run has ended")
+    if settings.trials < LEAST_TRIALS and settings.precision is None:
+        lines.append(
+            f"warning: under {LEAST_TRIALS} trials give no interval and no rank; "
+            f"for those, give --trials {LEAST_TRIALS} or more"
+        )
     if least_w >= CORE_W / 2:
         lines.append(
             f"warning: this meter cannot rank loads of about {CORE_W:g} W, as one core of a small "

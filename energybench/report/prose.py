@@ -1,6 +1,7 @@
 """A result in words: its conditions, its limits and its finding."""
 
 from energybench.analysis.doubts import name_some
+from energybench.analysis.intervals import LEAST_TRIALS
 from energybench.analysis.result import Result
 from energybench.report import numbers
 from energybench.report.tables import group_label, joules_word, ranked_energy
@@ -56,6 +57,8 @@ def finding(result: Result) -> str:
             return f"{resolved[0].name} takes {figure} of {energy} per operation."
         if resolved:
             return "No two resolved cases are alike enough to compare."
+        if 0 < max((case.trials for case in result.cases), default=0) < LEAST_TRIALS:
+            return f"No case has the {LEAST_TRIALS} valid trials that an interval and a rank need."
         return "No case was resolved, so this run ranks nothing."
     within = f" at {label}" if (label := group_label(found.compared_within)) else ""
     if not found.separated:

@@ -58,6 +58,10 @@ def test_the_table_fits_ranks_and_ends_with_the_finding(run):
     assert " ".join(text.split()).endswith("times the simulated energy of =1+1.")
 
 
+def test_the_finding_of_a_short_run_says_how_many_trials_it_needs():
+    assert "5 valid trials" in prose.finding(analyse(synthetic_run(LOADS, seed=1, blocks=4)))
+
+
 @pytest.mark.parametrize("joint", ["-", " "])
 def test_a_long_name_is_not_broken_and_its_figures_follow_it(joint):
     names = [joint.join(["ECDHE"] * count) for count in (1, 10, 13)]
