@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from energybench import units
 from energybench.errors import EnergybenchError, InputError
@@ -57,6 +58,13 @@ def together(*decorators: Decorator) -> Decorator:
         return function
 
     return decorate
+
+
+def complete_path(
+    context: click.Context, parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    """Let the shell complete file names, which it does not for an option of plain text."""
+    return [CompletionItem(typed, type="file")]
 
 
 def print_json(data: object) -> None:

@@ -11,6 +11,7 @@ from energybench.cli.common import (
     DURATION,
     SIZE,
     Quantity,
+    complete_path,
     energybench_command,
     print_json,
     say,
@@ -57,11 +58,16 @@ _NEEDS = {
 
 @energybench_command(
     "energybench model --profile pocketpc-2002 --send 2560KB --handshake none --compress 3.4782",
-    "energybench model --profile runs/mine --send 10KB --radio 3g --side client",
+    "energybench model --profile runs/mine --send 0 --radio 3g --side client",
     "energybench model --profile pocketpc-2002 --send 1MB --sweep rate --plot rate.png",
     "energybench model --fit transfers.csv",
 )
-@click.option("--profile", metavar="NAME|FILE|RUN", help="The device's costs; see --list.")
+@click.option(
+    "--profile",
+    metavar="NAME|FILE|RUN",
+    shell_complete=complete_path,
+    help="The device's costs; see --list.",
+)
 @click.option("--send", type=SIZE, help="The payload that the device sends.")
 @click.option("--receive", type=SIZE, help="The payload that it receives.")
 @click.option(

@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from energybench.cli.common import DURATION, PERCENT, say, together
+from energybench.cli.common import DURATION, PERCENT, complete_path, say, together
 from energybench.errors import InputError
 from energybench.measure.settings import make_settings
 from energybench.spelling import suggest
@@ -30,9 +30,17 @@ device_options = together(
         metavar="ssh://[USER@]HOST[:PORT]",
         help="The device under test. Default: this machine.",
     ),
-    click.option("--ssh-config", metavar="FILE", help="Give ssh this configuration file."),
     click.option(
-        "--openssl", metavar="PREFIX", help="Use the library under PREFIX/lib on the device."
+        "--ssh-config",
+        metavar="FILE",
+        shell_complete=complete_path,
+        help="Give ssh this configuration file.",
+    ),
+    click.option(
+        "--openssl",
+        metavar="PREFIX",
+        shell_complete=complete_path,
+        help="Use the library under PREFIX/lib on the device.",
     ),
 )
 rig_options = together(
@@ -47,7 +55,12 @@ rig_options = together(
     device_options,
 )
 trial_options = together(
-    click.option("--trials", type=int, metavar="N", help="Trials of each case. Default: 10."),
+    click.option(
+        "--trials",
+        type=int,
+        metavar="N",
+        help="Trials of each case. An interval needs 5. Default: 10.",
+    ),
     click.option(
         "--window", "window_s", type=DURATION, help="Load time of a trial. Default: from the meter."
     ),
@@ -121,7 +134,9 @@ measuring_options = together(
         flag_value="counters",
         help="Also count instructions, in a pass of their own. Alone, it means counters.",
     ),
-    click.option("--dry-run", is_flag=True, help="Print the cases and how long they will take."),
+    click.option(
+        "--dry-run", is_flag=True, help="Print the cases and how long this meter will need."
+    ),
     click.option(
         "--check", is_flag=True, help="Do one verified operation of each case, with no meter."
     ),

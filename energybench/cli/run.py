@@ -1,8 +1,9 @@
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
-from energybench.cli.common import energybench_command, say
+from energybench.cli.common import complete_path, energybench_command, say
 from energybench.cli.measuring import measure_suite, resume_run
 from energybench.cli.options import measuring_options, settings_from
 from energybench.errors import InputError
@@ -10,13 +11,16 @@ from energybench.suite.commands import commands_in, refuse_commands
 from energybench.suite.loader import built_in_suites, load_suite, select_cases
 
 
-def _complete_suite(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    return [name for name in built_in_suites() if name.startswith(typed)]
+def _complete_suite(
+    context: click.Context, parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    names = [CompletionItem(name) for name in built_in_suites() if name.startswith(typed)]
+    return names or complete_path(context, parameter, typed)
 
 
 @energybench_command(
     "energybench run --suite ecdhe-rsa",
-    "energybench run --suite tls13 --meter emonpi:/dev/ttyAMA0 --dry-run",
+    "energybench run --suite tls13 --meter emonpi:emulated --dry-run",
 )
 @click.option(
     "--suite",

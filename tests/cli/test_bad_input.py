@@ -97,7 +97,7 @@ def test_the_main_help_loads_no_heavy_library():
     assert not {"numpy", "pandas", "pydantic", "rich", "cryptography"} & set(loaded)
 
 
-def test_the_shell_completes_commands_and_suites():
+def test_the_shell_completes_commands_suites_and_paths():
     def complete(words):
         env = {
             "_ENERGYBENCH_COMPLETE": "bash_complete",
@@ -108,3 +108,13 @@ def test_the_shell_completes_commands_and_suites():
 
     assert complete("energybench rep") == ["plain,report"]
     assert complete("energybench run --suite ecdhe-r") == ["plain,ecdhe-rsa"]
+    for option in ("run --suite", "run --openssl", "model --profile"):
+        assert complete(f"energybench {option} min") == ["file,min"]
+
+
+@pytest.mark.parametrize(("trials", "warned"), [(4, True), (5, False)])
+def test_too_few_trials_are_warned_of_beforehand(trials, warned):
+    arguments = ["run", "--suite=ecdhe-rsa", "--meter=sim", "--dry-run", f"--trials={trials}"]
+    done = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert done.exit_code == 0
+    assert ("give no interval" in done.stdout) == warned
