@@ -37,7 +37,8 @@ def _section(evidence: Evidence, label: str, rows: list[dict[str, Cell]]) -> Sec
     if any(row["pq_category"] for row in rows):
         note += " PQ is NIST's post-quantum category"
         connections = any(row["forward_secrecy"] is not None for row in rows)
-        note += " of a connection's secrecy, not of its signatures." if connections else "."
+        scope = " of the weaker of key exchange and cipher; signatures do not count."
+        note += scope if connections else "."
     return Section(
         kind="by_strength",
         title="By security strength" + f": {label}" * bool(label),
