@@ -2,11 +2,12 @@
 # What does post-quantum TLS cost a client that reports over 3G every 15 minutes, and sleeps at
 # 2 mW in between?
 #
-#   OPENSSL=~/openssl-3.5 ./post-quantum-battery.sh --device ssh://pi@raspberrypi --meter SPEC
+#   OPENSSL=~/openssl35 ./post-quantum-battery.sh --device ssh://pi@raspberrypi --meter SPEC
 #
 # docs/openssl.md says how to get that library. Arguments go to `energybench run`. With no meter
 # the processor's joules may be simulated; the radio's are always modelled.
 set -eu
+: "${OPENSSL:?set it to the prefix of OpenSSL 3.5; see docs/openssl.md}"
 
 energybench run --suite post-quantum --openssl "$OPENSSL" --out runs/post-quantum \
     --case classical --case X25519MLKEM768 --case ml-dsa-65-hybrid "$@"
