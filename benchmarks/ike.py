@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.harness import Row, against
 from benchmarks.plain import PRODUCT, PlainC, require_same_bytes, socket_for_c, verified
 from energybench.agent.network.namespaces import ETHERNET_HEADER_BYTES, INTERFACES
+from energybench.agent.processes import cpu_clock
 from energybench.agent.workloads import ike
 
 # Operations in a round, and their keys.
@@ -72,7 +73,7 @@ def _vici_socket(pid: int) -> socket.socket:
 def _cpu_s(pid: int) -> float:
     if sys.platform != "linux":
         raise OSError("this benchmark needs Linux")
-    return time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid makes it
+    return time.clock_gettime(cpu_clock(pid))
 
 
 def _link_counters(pid: int) -> str:

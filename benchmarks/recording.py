@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from scipy.stats import sem, t
+from scipy.stats import sem
 
 from benchmarks.harness import Row
+from energybench.analysis.intervals import t_95
 from energybench.measure.bench import LiveBench, open_bench
 from energybench.measure.drivers import parse_spec
 from energybench.store.records import Settings
@@ -83,7 +84,7 @@ def _agent_cpu_s(bench: LiveBench) -> float:
 def _mean_row(
     name: str, percent: Sequence[float], at_most: float | None, at_least: float | None = None
 ) -> Row:
-    mean, half = statistics.fmean(percent), float(sem(percent) * t.ppf(0.975, len(percent) - 1))
+    mean, half = statistics.fmean(percent), float(sem(percent) * t_95(len(percent)))
     return Row(name, round(mean, 2), "% of a core", (mean - half, mean + half), at_most, at_least)
 
 

@@ -92,7 +92,7 @@ def _row(candidate: Candidate, write: Write) -> list[str]:
 def _basis(advice: Advice) -> str:
     session = Session(send_bytes=advice.send_bytes, receive_bytes=advice.receive_bytes)
     what = f"one {advice.workload} operation"
-    if advice.send_bytes or advice.receive_bytes:
+    if session.size_bytes:
         what = f"a session that {describe(session)}"
     ends = "both ends" if advice.side == "both" else f"the {advice.side}"
     link = f"on the radio {advice.radio}" if advice.radio else "above idle"

@@ -16,6 +16,7 @@ from support.stored import store
 from support.virtual_bench import synthetic_run
 
 PORT = "emonpi:/dev/ttyAMA0"
+BRIEF = {"window_s": 0.05, "guard_s": 0.02, "idle_window_s": 0.02}
 
 
 def resume_with(stored, given, slowing=1.0, **facts):
@@ -64,10 +65,9 @@ def test_another_governor_is_refused():
 
 
 def test_trials_that_a_dying_meter_missed_are_done_again(tmp_path):
-    quick = {"window_s": 0.05, "guard_s": 0.02, "idle_window_s": 0.02}
     run = read_run(
         energybench.run(
-            "ecdhe-rsa", case="plain", meter="sim", trials=3, out=tmp_path / "whole", **quick
+            "ecdhe-rsa", case="plain", meter="sim", trials=3, out=tmp_path / "whole", **BRIEF
         ).path
     )
     (segment,) = run.segments
@@ -86,8 +86,7 @@ def test_trials_that_a_dying_meter_missed_are_done_again(tmp_path):
 def test_a_changed_payload_is_refused_until_it_is_put_back(tmp_path):
     (payload := tmp_path / "payload").write_bytes(original := bytes(range(256)) * 4096)
     suite = write_suite(tmp_path, '[[case]]\nworkload = "compress"\nsize = 1024\nfile = "payload"')
-    quick = {"window_s": 0.05, "guard_s": 0.02, "idle_window_s": 0.02}
-    path = Path(energybench.run(suite, meter="sim", trials=1, out=tmp_path / "run", **quick).path)
+    path = Path(energybench.run(suite, meter="sim", trials=1, out=tmp_path / "run", **BRIEF).path)
     journal = path / "segment-000/journal.jsonl"
     journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:-1]))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...errors import Failed
+from ...sockets import Address
 from .shell import Shell, ending
 
 _START_S = 20.0
@@ -16,7 +17,7 @@ _CURE = "make it listen on {host}:{port} and stay in the foreground"
 
 
 def free_endpoint(address: str) -> dict[str, Any]:
-    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as trial:
+    with socket.socket(Address(address, 0).family) as trial:
         trial.bind((address, 0))
         return {"host": address, "port": trial.getsockname()[1]}
 
